@@ -1,0 +1,1 @@
+"""A model zoo and benchmark suite on its own deep-learning engine."""

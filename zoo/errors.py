@@ -1,0 +1,15 @@
+"""The error that commands show to people, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ZooError(Exception):
+    """A problem that the user can mend. The message names the file, the cause and the remedy."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, or all of them when none is close."""
+    known = sorted(choices)
+    close = get_close_matches(word.lower(), known, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known)}."
