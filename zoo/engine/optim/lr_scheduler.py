@@ -62,21 +62,17 @@ def _decay(kind: str, total: int, warmup: int, settings: Mapping[str, Any]) -> S
     if kind == "step":
         gamma, size, milestones = settings["gamma"], settings["step_size"], settings["milestones"]
         if size is not None:
-            return lambda step: _power(gamma, step // size)
+            return lambda step: math.pow(gamma, step // size)
         if milestones is None:
             milestones = (math.ceil(total / 2), math.ceil(total * 3 / 4))
         drops = tuple(milestones)
-        return lambda step: _power(gamma, _passed(drops, step))
+        return lambda step: math.pow(gamma, _passed(drops, step))
     end = settings["end_factor"]
     if kind == "exponential":
         rate = end ** (1 / length) if settings["gamma"] is None else settings["gamma"]
-        return lambda step: _power(rate, step - warmup)
+        return lambda step: math.pow(rate, step - warmup)
     curve = _line if kind == "linear" else _cosine
     return lambda step: curve(1.0, end, min((step - warmup) / length, 1.0))
-
-
-def _power(gamma: float, times: int) -> float:
-    return math.pow(gamma, times)
 
 
 def _passed(milestones: Iterable[int], step: int) -> int:
@@ -98,10 +94,13 @@ def _check_length(owner: str, name: str, steps: int) -> int:
 
 
 class LRScheduler:
-    """Sets each group's rate from the number of calls to `step`, which belong outside `compile`.
+    """Moves each group's rate at every call to `step`, which belongs outside a compiled function.
 
-    A subclass overrides `factor`, or `get_lr` if its groups do not share one factor.
+    A subclass overrides `factor` or `get_lr`. Rates move by the ratio of one factor to the last,
+    so several schedulers on one optimizer compound.
     """
+
+    eta_min = 0.0
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         groups = optimizer.param_groups
@@ -114,12 +113,16 @@ class LRScheduler:
         self.last_epoch = last_epoch
         self.step()
 
-    def factor(self) -> float:
-        """The multiple of the initial rate that applies at `last_epoch`."""
+    def factor(self, epoch: int) -> float:
+        """The share of the initial rate, above `eta_min`, that is left at `epoch`."""
         raise NotImplementedError
 
     def get_lr(self) -> list[float]:
-        return [base * self.factor() for base in self.base_lrs]
+        now = self.factor(self.last_epoch)
+        before = self.factor(self.last_epoch - 1) if self.last_epoch else 1.0
+        if before == 0:
+            return [_line(self.eta_min, base, now) for base in self.base_lrs]
+        return [_line(self.eta_min, rate, now / before) for rate in self.get_last_lr()]
 
     def get_last_lr(self) -> list[float]:
         return [group["lr"] for group in self.optimizer.param_groups]
@@ -127,22 +130,19 @@ class LRScheduler:
     def step(self) -> None:
         self.last_epoch += 1
         try:
-            self._apply()
+            for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=False):
+                group["lr"] = rate
         except BaseException:
             self.last_epoch -= 1
             raise
 
-    def _apply(self) -> None:
-        for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=False):
-            group["lr"] = rate
-
     def state_dict(self) -> dict[str, Any]:
+        """The schedule's position and settings. The rates are in the optimizer's state."""
         code = ("optimizer", "lr_lambdas")
         return {name: value for name, value in vars(self).items() if name not in code}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         vars(self).update({name: state_dict[name] for name in self.state_dict()})
-        self._apply()
 
 
 class LambdaLR(LRScheduler):
@@ -168,8 +168,8 @@ class StepLR(LRScheduler):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def factor(self) -> float:
-        return _power(self.gamma, self.last_epoch // self.step_size)
+    def factor(self, epoch: int) -> float:
+        return math.pow(self.gamma, epoch // self.step_size)
 
 
 class MultiStepLR(LRScheduler):
@@ -184,8 +184,8 @@ class MultiStepLR(LRScheduler):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def factor(self) -> float:
-        return _power(self.gamma, _passed(self.milestones, self.last_epoch))
+    def factor(self, epoch: int) -> float:
+        return math.pow(self.gamma, _passed(self.milestones, epoch))
 
 
 class ExponentialLR(LRScheduler):
@@ -193,8 +193,8 @@ class ExponentialLR(LRScheduler):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def factor(self) -> float:
-        return _power(self.gamma, self.last_epoch)
+    def factor(self, epoch: int) -> float:
+        return math.pow(self.gamma, epoch)
 
 
 class LinearLR(LRScheduler):
@@ -211,8 +211,8 @@ class LinearLR(LRScheduler):
         self.total_iters = _check_length("LinearLR", "total_iters", total_iters)
         super().__init__(optimizer, last_epoch)
 
-    def factor(self) -> float:
-        return _line(self.start_factor, self.end_factor, min(self.last_epoch / self.total_iters, 1))
+    def factor(self, epoch: int) -> float:
+        return _line(self.start_factor, self.end_factor, min(epoch / self.total_iters, 1))
 
 
 class CosineAnnealingLR(LRScheduler):
@@ -223,6 +223,5 @@ class CosineAnnealingLR(LRScheduler):
         self.eta_min = eta_min
         super().__init__(optimizer, last_epoch)
 
-    def get_lr(self) -> list[float]:
-        progress = self.last_epoch / self.T_max
-        return [_cosine(base, self.eta_min, progress) for base in self.base_lrs]
+    def factor(self, epoch: int) -> float:
+        return _cosine(1.0, 0.0, epoch / self.T_max)

@@ -1,0 +1,101 @@
+"""PyTorch's signatures and defaults for the engine's layer primitives."""
+
+from collections.abc import Sequence
+
+from zoo.engine.tensor import Tensor
+
+from zoo.engine import ops
+
+Size2d = int | Sequence[int]
+
+
+def pair(name: str, size: Size2d, least: int) -> tuple[int, int]:
+    sizes = tuple(size) if isinstance(size, Sequence) else (size, size)
+    if len(sizes) != 2 or not all(hasattr(n, "__index__") and n >= least for n in sizes):
+        raise ValueError(f"{name} must be an integer of at least {least}, or two, not {size!r}")
+    return int(sizes[0]), int(sizes[1])
+
+
+def check_named_padding(name: str, padding: str, stride: Size2d) -> None:
+    if padding not in ("same", "valid"):
+        raise ValueError(f'{name}: padding must be "same", "valid" or a size, not {padding!r}')
+    if padding == "same" and pair(f"{name}: stride", stride, 1) != (1, 1):
+        raise ValueError(f'{name}: padding="same" needs a stride of 1, not {stride}')
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size2d = 1,
+    padding: Size2d | str = 0,
+    dilation: Size2d = 1,
+    groups: int = 1,
+) -> Tensor:
+    if isinstance(padding, str):
+        check_named_padding("conv2d", padding, stride)
+        rows = columns = 0
+        if padding == "same" and weight.ndim == 4:
+            gaps = pair("conv2d: dilation", dilation, 1)
+            rows, columns = (gaps[axis] * (weight.shape[2 + axis] - 1) for axis in (0, 1))
+        if rows % 2 or columns % 2:  # The odd row goes below, the odd column to the right.
+            input = ops.pad(input, (0, columns % 2, 0, rows % 2))
+        padding = (rows // 2, columns // 2)
+    return ops.conv2d(input, weight, bias, stride, padding, dilation, groups)
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return ops.linear(input, weight, bias)
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    return ops.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
+
+
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Size2d,
+    stride: Size2d | None = None,
+    padding: Size2d = 0,
+    dilation: Size2d = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    stride = kernel_size if stride is None else stride
+    return ops.max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode)
+
+
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Size2d,
+    stride: Size2d | None = None,
+    padding: Size2d = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    stride = kernel_size if stride is None else stride
+    return ops.avg_pool2d(input, kernel_size, stride, padding, ceil_mode, count_include_pad)
+
+
+def adaptive_avg_pool2d(input: Tensor, output_size: Size2d) -> Tensor:
+    return ops.adaptive_avg_pool2d(input, output_size)
+
+
+def adaptive_max_pool2d(input: Tensor, output_size: Size2d) -> Tensor:
+    return ops.adaptive_max_pool2d(input, output_size)
+
+
+def pad(
+    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    if mode != "constant":
+        raise ValueError(f'pad: mode must be "constant", not {mode!r}')
+    return ops.pad(input, pad, value=0 if value is None else value)

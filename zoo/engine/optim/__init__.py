@@ -1,0 +1,7 @@
+"""Optimizers and learning-rate schedules, under PyTorch's names."""
+
+from zoo.engine.optim import lr_scheduler
+from zoo.engine.optim.algorithms import SGD, Adagrad, Adam, AdamW, RMSprop
+from zoo.engine.optim.optimizer import Optimizer
+
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]

@@ -1,0 +1,71 @@
+"""A parameter group: a mapping whose changes a compiled step follows."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from typing import Any
+
+from zoo.engine import dtypes, ops, tracing
+
+
+def guard_identity(read: Callable[[], Iterable[object]]) -> None:
+    """Reuse the plan being traced only while `read()` gives the very same objects."""
+    if tracing.is_tracing():
+        held = list(read())  # Kept alive, so that no newer object can take over one's id.
+        tracing.guard(lambda: list(map(id, read())) == list(map(id, held)))
+
+
+def check_rate(value: float) -> float:
+    rate = float(value)
+    if not 0 <= rate < math.inf:
+        raise ValueError(f"lr must be a finite number, at least 0, not {value}")
+    return rate
+
+
+class ParamGroup(MutableMapping[str, Any]):
+    """Parameters and their settings.
+
+    A value read during a trace becomes a constant of the plan, so each read is guarded. The
+    learning rate changes too often for that: updates read the 0-d tensor `descent`, which holds
+    minus the rate, so that a step is one multiply-add.
+    """
+
+    def __init__(self, entries: Mapping[str, Any]) -> None:
+        self._entries: dict[str, Any] = {}
+        with tracing.suspended():
+            self.descent = ops.zeros((), dtype=dtypes.float32)
+        self.update(entries)
+
+    def __getitem__(self, key: str) -> Any:
+        if tracing.is_tracing():
+            if key == "params":
+                guard_identity(lambda: self._entries.get(key, ()))
+            else:
+                tracing.guard(lambda: self._snapshot(key))
+        return self._entries[key]
+
+    def _snapshot(self, key: str) -> Any:
+        value = self._entries.get(key)
+        return tuple(value) if isinstance(value, list) else value
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key == "lr":
+            if tracing.is_tracing():
+                raise RuntimeError(
+                    "a replay cannot repeat an assignment to a group's lr: set the rate, step the "
+                    "scheduler and make the optimizer outside the compiled step"
+                )
+            value = check_rate(value)
+            self.descent.fill_(-value)
+        self._entries[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self._entries[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        return repr({**self._entries, "params": f"<{len(self._entries['params'])} tensors>"})

@@ -1,0 +1,183 @@
+"""What every optimizer shares: groups, state, the step, saving and loading."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, ClassVar
+
+from zoo.engine.autograd import no_grad
+from zoo.engine.tensor import Tensor
+
+from zoo.engine import dtypes, ops, tracing
+from zoo.engine.nn.utils import clear_grads
+from zoo.engine.optim.group import ParamGroup, check_rate, guard_identity
+
+Params = Iterable[Tensor] | Iterable[Mapping[str, Any]]
+State = dict[str, Tensor]
+
+
+class Optimizer:
+    """A subclass says which state it needs (`initial_state`) and gives its formula (`update`).
+
+    The formula changes nothing itself. So `step` can drop a whole update on the device, and a
+    parameter's update is one element-wise chain, which a plan fuses.
+    """
+
+    # State with one value for the whole parameter, not one for each element.
+    scalar_state: ClassVar[tuple[str, ...]] = ("step",)
+
+    def __init__(self, params: Params, defaults: Mapping[str, Any]) -> None:
+        if isinstance(params, Tensor | set | Mapping):
+            raise TypeError(
+                f"{self._name}: params must be a sequence of tensors or of groups, "
+                f"such as model.parameters(), not a {type(params).__name__}"
+            )
+        entries: list[Any] = list(params)
+        if not entries:
+            raise ValueError(f"{self._name}: got an empty parameter list")
+        self.defaults = dict(defaults)
+        self.state: defaultdict[Tensor, State] = defaultdict(dict)
+        self.param_groups: list[ParamGroup] = []
+        for group in entries if isinstance(entries[0], Mapping) else [{"params": entries}]:
+            self.add_param_group(group)
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
+
+    def initial_state(self, group: ParamGroup, state: State) -> dict[str, float]:
+        """The state that `update` needs under these settings: each name, and its first value."""
+        return {}
+
+    def update(
+        self, param: Tensor, grad: Tensor, state: State, group: ParamGroup
+    ) -> tuple[Tensor, State]:
+        """Return the parameter's next value and the next values of its state."""
+        raise NotImplementedError(f"{self._name} must define update()")
+
+    def check_settings(self, settings: Mapping[str, Any]) -> None:
+        """Raise ValueError if a group's settings make no sense."""
+        check_rate(settings["lr"])
+
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        if not isinstance(param_group, Mapping) or "params" not in param_group:
+            raise TypeError(f'{self._name}: a parameter group is a dict with the key "params"')
+        given = param_group["params"]
+        if isinstance(given, set):
+            raise TypeError(f"{self._name}: a set's order changes between runs; pass a list")
+        params = [given] if isinstance(given, Tensor) else list(given)
+        seen = set(self.parameters())
+        for param in params:
+            if not isinstance(param, Tensor):
+                raise TypeError(f"{self._name}: can optimize tensors, not {type(param).__name__}")
+            if not param.is_leaf:
+                raise ValueError(f"{self._name}: cannot optimize a tensor computed from others")
+            if param in seen:
+                raise ValueError(f"{self._name}: a parameter of shape {param.shape} is given twice")
+            seen.add(param)
+        entries = {**self.defaults, **param_group, "params": params}
+        self.check_settings(entries)
+        self.param_groups.append(ParamGroup(entries))
+
+    def parameters(self) -> Iterator[Tensor]:
+        """The parameters of every group, in order."""
+        guard_identity(lambda: self.param_groups)
+        for group in self.param_groups:
+            yield from group["params"]
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_grads(self.parameters(), set_to_none)
+
+    def step(self, closure: Callable[[], Any] | None = None, *, skip: Tensor | None = None) -> Any:
+        """Update each parameter that has a gradient, unless the 0-d bool tensor `skip` is true."""
+        loss = None if closure is None else closure()
+        with no_grad(), tracing.scope(phase="update"):
+            for group in self.param_groups:
+                for param in group["params"]:
+                    if param.grad is not None:
+                        self._step_one(param, param.grad, group, skip)
+        guard_identity(self._groups_and_state)
+        return loss
+
+    def _step_one(
+        self, param: Tensor, grad: Tensor, group: ParamGroup, skip: Tensor | None
+    ) -> None:
+        state = self.state[param]
+        for name, first in self.initial_state(group, state).items():
+            if name not in state:
+                state[name] = self._allocate(param, name, first)
+        value, changed = self.update(param, grad, state, group)
+        for old, new in [*((state[name], new) for name, new in changed.items()), (param, value)]:
+            old.copy_(new if skip is None else ops.where(skip, old, new))
+
+    def _allocate(self, param: Tensor, name: str, value: float = 0.0) -> Tensor:
+        # Inside the trace, this would start afresh at every replay.
+        with tracing.suspended():
+            if name in self.scalar_state:
+                return ops.full((), value, dtype=dtypes.float32)
+            return ops.full_like(param, value)
+
+    def _groups_and_state(self) -> list[object]:
+        tensors = [tensor for state in self.state.values() for tensor in state.values()]
+        return [*self.param_groups, *tensors]
+
+    def state_dict(self) -> dict[str, Any]:
+        """The settings and the live state tensors, with parameters named by their position."""
+        position = {param: index for index, param in enumerate(self.parameters())}
+        return {
+            "state": {
+                index: dict(self.state[param])
+                for param, index in position.items()
+                if self.state.get(param)
+            },
+            "param_groups": [
+                {**group, "params": [position[param] for param in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Copy the state in place, so that plans stay valid. A failure changes nothing."""
+        saved_groups = state_dict["param_groups"]
+        states = self._match(saved_groups, state_dict["state"])
+        for group, saved in zip(self.param_groups, saved_groups, strict=True):
+            group.update({key: value for key, value in saved.items() if key != "params"})
+        with no_grad():
+            for param in self.parameters():
+                old = self.state.pop(param, {})
+                for name, value in states.get(param, {}).items():
+                    tensor = old[name] if name in old else self._allocate(param, name)
+                    self.state[param][name] = tensor.copy_(value)
+
+    def _match(
+        self, saved_groups: list[Mapping[str, Any]], saved_state: Mapping[Any, State]
+    ) -> dict[Tensor, State]:
+        """Pair each parameter with its saved state, or raise if anything does not fit."""
+        where = f"{self._name}.load_state_dict"
+        sizes = [len(group["params"]) for group in self.param_groups]
+        saved_sizes = [len(group["params"]) for group in saved_groups]
+        if sizes != saved_sizes:
+            raise ValueError(f"{where}: the saved groups have {saved_sizes} tensors, not {sizes}")
+        for saved in saved_groups:
+            if missing := [key for key in self.defaults if key not in saved]:
+                raise ValueError(
+                    f"{where}: the saved groups lack {', '.join(missing)}; "
+                    "they come from another kind of optimizer"
+                )
+            self.check_settings(saved)
+        keys = [key for saved in saved_groups for key in saved["params"]]
+        params = dict(zip(keys, self.parameters(), strict=True))
+        for key, state in saved_state.items():
+            if key not in params:
+                raise ValueError(f"{where}: no group lists the parameter {key!r} that has state")
+            for name, value in state.items():
+                shape = () if name in self.scalar_state else params[key].shape
+                found = value.shape if isinstance(value, Tensor) else type(value).__name__
+                if found != shape:
+                    raise ValueError(
+                        f"{where}: {name} of parameter {key} must be a tensor of shape {shape}, "
+                        f"not {found}"
+                    )
+        return {params[key]: state for key, state in saved_state.items()}
+
+    def __repr__(self) -> str:
+        return f"{self._name}({', '.join(map(repr, self.param_groups))})"
