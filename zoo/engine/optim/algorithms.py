@@ -41,7 +41,7 @@ def _bias_correction(beta: float, step: Tensor) -> Tensor:
 class SGD(_Descent):
     """Stochastic gradient descent, with classical or Nesterov momentum (Sutskever et al., 2013)."""
 
-    scalar_state = ("started",)
+    scalar_state = _optional_state = ("started",)
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class SGD(_Descent):
         if settings["nesterov"] and (not settings["momentum"] or settings["dampening"]):
             raise ValueError("SGD: nesterov needs a momentum above 0 and no dampening")
 
-    def initial_state(self, group: ParamGroup, state: State) -> dict[str, float]:
+    def initial_state(self, group: Mapping[str, Any], state: State) -> dict[str, float]:
         if not group["momentum"]:
             return {}
         if not group["dampening"]:
@@ -116,7 +116,7 @@ class Adagrad(_Descent):
             maximize=maximize,
         )
 
-    def initial_state(self, group: ParamGroup, state: State) -> dict[str, float]:
+    def initial_state(self, group: Mapping[str, Any], state: State) -> dict[str, float]:
         return {"step": 0.0, "sum": group["initial_accumulator_value"]}
 
     def update(
@@ -157,7 +157,7 @@ class RMSprop(_Descent):
             maximize=maximize,
         )
 
-    def initial_state(self, group: ParamGroup, state: State) -> dict[str, float]:
+    def initial_state(self, group: Mapping[str, Any], state: State) -> dict[str, float]:
         names = ["step", "square_avg"]
         names += ["momentum_buffer"] if group["momentum"] else []
         names += ["grad_avg"] if group["centered"] else []
@@ -212,7 +212,7 @@ class Adam(_Descent):
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
             raise ValueError(f"{self._name}: betas must be two numbers in [0, 1), not {betas}")
 
-    def initial_state(self, group: ParamGroup, state: State) -> dict[str, float]:
+    def initial_state(self, group: Mapping[str, Any], state: State) -> dict[str, float]:
         names = ["step", "exp_avg", "exp_avg_sq"]
         names += ["max_exp_avg_sq"] if group["amsgrad"] else []
         return dict.fromkeys(names, 0.0)

@@ -24,6 +24,8 @@ class Optimizer:
 
     # State with one value for the whole parameter, not one for each element.
     scalar_state: ClassVar[tuple[str, ...]] = ("step",)
+    # State that PyTorch does not save.
+    _optional_state: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, params: Params, defaults: Mapping[str, Any]) -> None:
         if isinstance(params, Tensor | set | Mapping):
@@ -44,7 +46,7 @@ class Optimizer:
     def _name(self) -> str:
         return type(self).__name__
 
-    def initial_state(self, group: ParamGroup, state: State) -> dict[str, float]:
+    def initial_state(self, group: Mapping[str, Any], state: State) -> dict[str, float]:
         """The state that `update` needs under these settings: each name, and its first value."""
         return {}
 
@@ -143,10 +145,13 @@ class Optimizer:
             group.update({key: value for key, value in saved.items() if key != "params"})
         with no_grad():
             for param in self.parameters():
-                old = self.state.pop(param, {})
-                for name, value in states.get(param, {}).items():
-                    tensor = old[name] if name in old else self._allocate(param, name)
-                    self.state[param][name] = tensor.copy_(value)
+                state, loaded = self.state[param], states.get(param, {})
+                for name in state.keys() - loaded.keys():
+                    del state[name]
+                for name, value in loaded.items():
+                    if name not in state:
+                        state[name] = self._allocate(param, name)
+                    state[name].copy_(value)
 
     def _match(
         self, saved_groups: list[Mapping[str, Any]], saved_state: Mapping[Any, State]
@@ -164,20 +169,27 @@ class Optimizer:
                     "they come from another kind of optimizer"
                 )
             self.check_settings(saved)
-        keys = [key for saved in saved_groups for key in saved["params"]]
-        params = dict(zip(keys, self.parameters(), strict=True))
-        for key, state in saved_state.items():
-            if key not in params:
-                raise ValueError(f"{where}: no group lists the parameter {key!r} that has state")
-            for name, value in state.items():
-                shape = () if name in self.scalar_state else params[key].shape
-                found = value.shape if isinstance(value, Tensor) else type(value).__name__
-                if found != shape:
-                    raise ValueError(
-                        f"{where}: {name} of parameter {key} must be a tensor of shape {shape}, "
-                        f"not {found}"
-                    )
-        return {params[key]: state for key, state in saved_state.items()}
+        owners = [(key, saved) for saved in saved_groups for key in saved["params"]]
+        if strays := saved_state.keys() - {key for key, _ in owners}:
+            raise ValueError(f"{where}: no group lists the parameters {strays} that have state")
+        states = {}
+        for (key, saved), param in zip(owners, self.parameters(), strict=True):
+            if state := saved_state.get(key):
+                self._check_state(f"{where}: parameter {key}", param, state, saved)
+                states[param] = state
+        return states
+
+    def _check_state(
+        self, where: str, param: Tensor, state: State, settings: Mapping[str, Any]
+    ) -> None:
+        needed = self.initial_state(settings, state).keys() - self._optional_state
+        if missing := sorted(needed - state.keys()):
+            raise ValueError(f"{where} lacks {', '.join(missing)}")
+        for name, value in state.items():
+            shape = () if name in self.scalar_state else param.shape
+            found = value.shape if isinstance(value, Tensor) else type(value).__name__
+            if found != shape:
+                raise ValueError(f"{where}: {name} must be a tensor of shape {shape}, not {found}")
 
     def __repr__(self) -> str:
         return f"{self._name}({', '.join(map(repr, self.param_groups))})"
