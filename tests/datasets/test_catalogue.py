@@ -69,13 +69,7 @@ def test_import_fills_the_cache(tiny, tiny_entry, form):
 
 
 def test_the_list_is_a_table():
-    assert data("list").splitlines()[1].split()[:5] == [
-        "cifar10",
-        "3x32x32",
-        "10",
-        "50,000",
-        "10,000",
-    ]
+    assert "cifar10 3x32x32 10 50,000 10,000 not downloaded" in " ".join(data("list").split())
 
 
 def test_import_refuses_what_is_not_the_set(tiny):
