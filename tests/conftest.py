@@ -1,0 +1,16 @@
+"""No test touches the user's cache or the network."""
+
+import socket
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory):
+    # Bound but never listening: the port refuses connections, and nothing else can take it.
+    with socket.socket() as closed, pytest.MonkeyPatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))
+        patch.setenv("ZOO_HOME", str(tmp_path_factory.mktemp("zoo-home")))
+        patch.setenv("ZOO_MIRROR", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        patch.setenv("no_proxy", "*")
+        yield

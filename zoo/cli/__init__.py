@@ -1,0 +1,57 @@
+"""The `zoo` command: options in, one call down, text out.
+
+Commands import what they need when they run, so that `zoo --help` is quick.
+"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from zoo.cli import bench, data, doctor, recipes, train
+from zoo.errors import ZooError
+
+app = typer.Typer(
+    name="zoo",
+    help="Train and benchmark neural networks on a small, fast engine.",
+    epilog="Start with: zoo train resnet --data digits",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich's help pages take longer to import than all the rest.
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(train.train)
+app.command("eval")(train.eval_)
+app.command("list")(recipes.list_)
+app.command()(recipes.show)
+app.command()(recipes.new)
+app.command()(bench.bench)
+app.command()(bench.profile)
+app.command()(doctor.doctor)
+app.add_typer(data.app, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"zoo {doctor.version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="zoo")
+    except ZooError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: out of memory. Try a smaller --batch-size or a smaller model.")

@@ -1,0 +1,57 @@
+"""Arguments and options that several commands share."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class Precision(StrEnum):
+    AUTO = "auto"
+    FP32 = "fp32"
+    BF16 = "bf16"
+    FP16 = "fp16"
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+
+
+RECIPE_HELP = "A name from `zoo list`, or a .yaml file."
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="KEY=VALUE...", help="Changes to the recipe, such as model.depth=32."),
+]
+Data = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|PATH", help="A name from `zoo data list`, a folder or an archive."),
+]
+BatchSize = Annotated[int | None, typer.Option(metavar="N", min=1, help="Images in a batch.")]
+PrecisionOption = Annotated[
+    Precision | None,
+    typer.Option(case_sensitive=False, help="auto is bf16 where the CPU has it, else fp32."),
+]
+DeviceOption = Annotated[Device, typer.Option(case_sensitive=False, help="Where to compute.")]
+Eager = Annotated[
+    bool, typer.Option("--eager", help="Run op by op, so that prints and breakpoints work.")
+]
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Let saved weights run the Python file they name.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+
+
+@contextmanager
+def only_json(enabled: bool) -> Iterator[None]:
+    """Send what a user's model prints to standard error, if standard output is kept for JSON."""
+    with redirect_stdout(sys.stderr if enabled else sys.stdout):
+        yield
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))

@@ -1,0 +1,154 @@
+"""From a recipe's name or file, and overrides, to a checked recipe."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo.datasets.catalogue import lookup
+from zoo.errors import ZooError, did_you_mean
+from zoo.models.own import split_reference
+from zoo.recipes.schema import KEYS, SECTIONS, Recipe
+from zoo.recipes.syntax import MAX_BYTES, parse_yaml
+from zoo.recipes.validate import validate_recipe
+
+Override = tuple[str, Any]
+DEFAULT_GROUP = "cifar10"
+PATH_KEYS = ("data", "init")
+NAMED_SECTIONS = [name for name, section in SECTIONS.items() if "name" in section.model_fields]
+
+
+def builtin_recipes() -> dict[str, Path]:
+    files = sorted(Path(__file__).parent.glob("*/*.yaml"))
+    return {f"{file.parent.name}/{file.stem}": file for file in files}
+
+
+def short_name(name: str) -> str:
+    return name.removeprefix(f"{DEFAULT_GROUP}/")
+
+
+def parse_override(text: str) -> Override:
+    """Split `key=value`, and read the value as a recipe file's would be read."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise ZooError(f"'{text}' is not an override. Write key=value, such as model.depth=32.")
+    key = key.strip()
+    verbatim = key.lower() in (*PATH_KEYS, "description", "model", "model.name")
+    return key, value if verbatim else parse_yaml(value, f"The value of {key}")
+
+
+def load_recipe(name: str, overrides: Sequence[Override] = ()) -> Recipe:
+    """Load a built-in recipe or a file. A file's paths start from its own folder."""
+    path = _find(name)
+    values = _read(path, name)
+    _anchor_paths(values, path.parent)
+    changes = [(_full_key(key, values), value) for key, value in overrides]
+    # Names first, so that a new name does not discard the settings given beside it.
+    for key, value in sorted(changes, key=lambda change: not change[0].endswith(".name")):
+        _override(values, key, value)
+    _anchor_paths(values, Path())
+    return validate_recipe(values, name)
+
+
+def is_catalogued(data: str) -> bool:
+    try:
+        lookup(data)
+    except ZooError:
+        return False
+    return True
+
+
+def _find(name: str) -> Path:
+    builtins = builtin_recipes()
+    builtins |= {short_name(full): file for full, file in builtins.items()}
+    if name.lower() in builtins:
+        return builtins[name.lower()]
+    for candidate in (name, f"{name}.yaml"):
+        if os.path.isfile(candidate):  # noqa: PTH113  # pathlib's raises for too long a name.
+            return Path(candidate)
+    if os.path.isdir(name):  # noqa: PTH112
+        raise ZooError(
+            f"{name} is a folder, not a recipe. Name a .yaml file, or continue a run with --resume."
+        )
+    if name.lower().endswith((".yaml", ".yml")):
+        raise ZooError(f"There is no recipe file {name}. `zoo new NAME` writes one.")
+    raise ZooError(f"There is no recipe called '{name}'. {did_you_mean(name, builtins)}")
+
+
+def _read(path: Path, origin: str) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            values = parse_yaml(file.read(MAX_BYTES + 1), origin)
+    except OSError as error:
+        raise ZooError(f"Cannot read {path}: {error.strerror}.") from error
+    if not isinstance(values, dict):
+        raise ZooError(
+            f"{origin} is not a recipe: it has no lines of `key: value`. "
+            "`zoo new NAME` writes one to start from."
+        )
+    values = _tidy_keys(values, origin)
+    for name in SECTIONS:
+        section = values.get(name)
+        if section is None:
+            values.pop(name, None)
+        elif isinstance(section, str) and name in NAMED_SECTIONS:
+            values[name] = {"name": section}
+        elif isinstance(section, dict):
+            values[name] = _tidy_keys(section, origin, f"{name}.")
+    return values
+
+
+def _tidy(key: str) -> str:
+    """The schema's spelling of a key such as `Batch-Size`. Other keys are left as they are."""
+    tidied = key.lower().replace("-", "_")
+    return tidied if tidied in KEYS else key
+
+
+def _tidy_keys(values: dict[str, Any], origin: str, prefix: str = "") -> dict[str, Any]:
+    tidied = {}
+    for written, value in values.items():
+        key = _tidy(prefix + written).removeprefix(prefix)
+        if key in tidied:
+            raise ZooError(f"{origin}: the key '{prefix}{key}' is given twice; keep one.")
+        tidied[key] = value
+    return tidied
+
+
+def _full_key(key: str, values: dict[str, Any]) -> str:
+    """`optimizer` means `optimizer.name`, and `lr` means the only key that ends in `.lr`."""
+    key = _tidy(key)
+    if key in NAMED_SECTIONS:
+        return f"{key}.name"
+    model = values.get("model")
+    options = [f"model.{option}" for option in model] if isinstance(model, dict) else []
+    matches = {full for full in (*KEYS, *options) if full.endswith(f".{key}")}
+    return matches.pop() if len(matches) == 1 and key not in KEYS else key
+
+
+def _override(values: dict[str, Any], key: str, value: Any) -> None:
+    name, _, inner = key.partition(".")
+    if name not in SECTIONS or not inner:
+        if name not in SECTIONS and inner:
+            raise ZooError(f"There is no key '{key}'. {did_you_mean(key, KEYS)}")
+        values[key] = value
+        return
+    section = values.setdefault(name, {})
+    if not isinstance(section, dict):
+        return  # Validation reports it.
+    if inner == "name" and str(section.get("name", value)).lower() != str(value).lower():
+        # One optimizer's rate or one model's depth would be wrong for another.
+        section = values[name] = {"warmup": section["warmup"]} if "warmup" in section else {}
+    section[inner] = value
+
+
+def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
+    def anchor(path: str | Path) -> str:
+        return os.path.abspath(folder / os.path.expanduser(path))  # noqa: PTH100, PTH111
+
+    data, init, model = values.get("data"), values.get("init"), values.get("model")
+    if data and isinstance(data, str) and not is_catalogued(data) and os.path.lexists(anchor(data)):
+        values["data"] = anchor(data)
+    if init and isinstance(init, str):
+        values["init"] = anchor(init)
+    if isinstance(model, dict) and (own := split_reference(str(model.get("name")))):
+        model["name"] = f"{anchor(own[0])}:{own[1]}"

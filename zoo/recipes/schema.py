@@ -1,0 +1,155 @@
+"""Every key of a recipe, with its type, range and default."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from zoo.errors import did_you_mean
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {str(value).lower()}.")
+    return value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+_Number = BeforeValidator(_not_boolean)
+Count = Annotated[int, Field(ge=1, le=10**9), _Number]
+Positive = Annotated[float, Field(gt=0), _Number]
+NonNegative = Annotated[float, Field(ge=0), _Number]
+Fraction = Annotated[float, Field(ge=0, lt=1), _Number]
+Factor = Annotated[float, Field(ge=0, le=1), _Number]
+Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Model(Section):
+    """Keys besides `name` are arguments of the model's class, and are checked against it."""
+
+    model_config = ConfigDict(extra="allow")
+    name: Text
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Augmentation(Section):
+    """What is left out is chosen by the data set."""
+
+    shift: Annotated[int, Field(ge=0, le=1024), _Number] | None = None
+    flip: bool | None = None
+
+
+class Choice(Section):
+    """A section whose `name` decides which other keys apply, and their defaults."""
+
+    KINDS: ClassVar[dict[str, dict[str, Any]]]
+    name: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        given = {key: value for key, value in given.items() if value is not None}
+        name = str(given.get("name", next(iter(cls.KINDS)))).lower()
+        if name not in cls.KINDS:
+            raise ValueError(f"there is none called '{name}'. {did_you_mean(name, cls.KINDS)}")
+        defaults = cls.KINDS[name]
+        for key in given:
+            if key in cls.model_fields and key != "name" and key not in defaults:
+                raise ValueError(f"{name} has no {key}. Its settings are: {', '.join(defaults)}.")
+        return defaults | given | {"name": name}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in self.KINDS[self.name]}
+
+
+class Optimizer(Choice):
+    KINDS: ClassVar = {
+        "sgd": {"lr": 0.1, "momentum": 0.0, "nesterov": False, "weight_decay": 0.0},
+        "adagrad": {"lr": 1e-2, "eps": 1e-10, "weight_decay": 0.0},
+        "rmsprop": {"lr": 1e-2, "alpha": 0.99, "momentum": 0.0, "eps": 1e-8, "weight_decay": 0.0},
+        "adam": {"lr": 1e-3, "betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0},
+        "adamw": {"lr": 1e-3, "betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 1e-2},
+    }
+    lr: Positive
+    momentum: Fraction | None = None
+    nesterov: bool | None = None
+    alpha: Fraction | None = None
+    betas: tuple[Fraction, Fraction] | None = None
+    eps: Positive | None = None
+    weight_decay: NonNegative
+
+    @model_validator(mode="after")
+    def _check_nesterov(self) -> Self:
+        if self.nesterov and not self.momentum:
+            raise ValueError("nesterov needs a momentum above 0. Set optimizer.nesterov=false.")
+        return self
+
+
+class Schedule(Choice):
+    """`warmup` and `milestones` are fractions of the run, so that they suit any length."""
+
+    KINDS: ClassVar = {
+        "constant": {"warmup": 0.0},
+        "step": {"warmup": 0.0, "milestones": (0.5, 0.75), "gamma": 0.1},
+        "exponential": {"warmup": 0.0, "end_factor": 0.01},
+        "linear": {"warmup": 0.0, "end_factor": 0.0},
+        "cosine": {"warmup": 0.0, "end_factor": 0.0},
+    }
+    warmup: Fraction
+    milestones: tuple[Fraction, ...] | None = None
+    gamma: Factor | None = None
+    end_factor: Factor | None = None
+
+    @model_validator(mode="after")
+    def _check_end(self) -> Self:
+        if self.name == "exponential" and not self.end_factor:
+            raise ValueError("exponential decay cannot reach 0. Set an end_factor above 0.")
+        return self
+
+
+class Recipe(Section):
+    description: str = ""
+    model: Model
+    init: Text | None = None
+    data: Text
+    augmentation: Augmentation = Augmentation()
+    epochs: Count = 10
+    max_steps: Count | None = None
+    batch_size: Count = 128
+    label_smoothing: Fraction = 0.0
+    optimizer: Optimizer = Optimizer.model_validate({})
+    clip_norm: Positive | None = None
+    schedule: Schedule = Schedule.model_validate({})
+    precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], BeforeValidator(_lower)] = "auto"
+    seed: Annotated[int, Field(ge=0, lt=2**63), _Number] = 0
+    validate_every: Count | None = None
+    checkpoint_every: Count | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values, without the keys that are not set."""
+        plain = self.model_dump(mode="json", exclude_none=True)
+        return plain | {"model": self.model.model_dump(mode="json")}  # A model may want a null.
+
+
+SECTIONS: dict[str, type[Section]] = {
+    "model": Model,
+    "augmentation": Augmentation,
+    "optimizer": Optimizer,
+    "schedule": Schedule,
+}
+KEYS = [
+    *Recipe.model_fields,
+    *(f"{name}.{key}" for name, section in SECTIONS.items() for key in section.model_fields),
+]

@@ -1,0 +1,162 @@
+"""The folder that holds one run. A run exists from the moment its first checkpoint does."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from shlex import quote
+
+from filelock import FileLock, Timeout
+
+from zoo.errors import ZooError
+from zoo.files import atomic_write
+from zoo.inference.saved import BEST_FILE, CODE_FILE, LAST_FILE
+from zoo.models.own import ModelCode
+from zoo.recipes import Recipe
+from zoo.recipes.syntax import dump_yaml
+from zoo.weights import Weights, write_weights
+
+RUNS = Path("runs")
+LOCK_SECONDS = 0.5  # Outlasts a rival that holds the lock only to see that the folder is taken.
+Row = dict[str, float]
+ROW_KEYS = ("epoch", "step", "train_loss", "val_loss", "val_accuracy", "seconds")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.last = path / LAST_FILE
+        self.best = path / BEST_FILE
+        self.curves = path / "curves.png"
+        self.metrics = path / "metrics.jsonl"
+
+    @classmethod
+    def create(cls, out: Path | None, name: str, checkpoint: Weights) -> "RunFolder":
+        """Start a run in `out`, or else in the first free `runs/NAME-N`."""
+        with _writing(out or RUNS):
+            if out is None:
+                numbered = (cls(RUNS / f"{name}-{number}") for number in count(_next_number(name)))
+                return next(folder for folder in numbered if folder._claim(checkpoint))
+            folder = cls(out)
+            if not folder._claim(checkpoint):
+                # The folder is there already. It may be a mount point, so it cannot be replaced.
+                folder.check_unused()
+                with folder.locked():
+                    folder.check_unused()
+                    write_weights(folder.last, checkpoint)
+            return folder
+
+    def _claim(self, checkpoint: Weights) -> bool:
+        """Make the folder appear with the checkpoint in it, unless its name is taken."""
+        if os.path.lexists(self.path):
+            return False
+        staging = self.path.with_name(f".{uuid.uuid4().hex}.partial")
+        staging.mkdir(parents=True)
+        try:
+            write_weights(staging / LAST_FILE, checkpoint)
+            staging.rename(self.path)  # Fails if another run got there first.
+        except OSError:
+            if os.path.lexists(self.path):
+                return False
+            raise
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+        return True
+
+    def check_unused(self) -> None:
+        """Refuse a place where a new run could overwrite something."""
+        with _writing(self.path):
+            if self.last.exists():
+                raise ZooError(
+                    f"{self.path} already holds a run. Choose another --out, or continue that "
+                    f"one with: zoo train --resume {quote(str(self.path))}"
+                )
+            if self.path.exists() and not self.path.is_dir():
+                raise ZooError(f"{self.path} is a file. Give --out a new or empty folder.")
+            if any(self.path.glob("[!.]*")):
+                raise ZooError(f"{self.path} is not empty. Give --out a new or empty folder.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only process that writes here. A killed holder leaves no stale lock."""
+        lock = FileLock(self.path / ".lock")
+        with _writing(self.path):
+            try:
+                lock.acquire(timeout=LOCK_SECONDS)
+            except Timeout:
+                raise ZooError(
+                    f"Another zoo process is training in {self.path}. "
+                    "Stop it, or choose another folder."
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def describe(self, recipe: Recipe, code: ModelCode | None) -> None:
+        """Write the recipe and a copy of the user's model file, where they are not there yet."""
+        contents = {"recipe.yaml": dump_yaml(recipe.as_dict()).encode()}
+        if code:
+            contents[CODE_FILE] = code.source
+        for name, content in contents.items():
+            if not (self.path / name).exists():
+                with atomic_write(self.path / name) as file:
+                    file.write(content)
+
+    def rewind_metrics(self, step: int) -> list[Row]:
+        """Keep and return the rows up to `step`. Later ones are about to be measured again."""
+        with _writing(self.metrics):
+            self.metrics.touch()
+            lines = self.metrics.read_bytes().splitlines()
+        rows = []
+        for number, line in enumerate(lines, 1):
+            if row := _parse_row(line):
+                rows.append(row)
+            elif line.strip() and number < len(lines):  # A crash can tear only the last line.
+                raise ZooError(f"{self.metrics}, line {number} is damaged. Mend or delete it.")
+        rows = [row for row in rows if row["step"] <= step]
+        with atomic_write(self.metrics) as file:
+            file.writelines(map(_format_row, rows))
+        return rows
+
+    def append_metrics(self, row: Row) -> None:
+        with _writing(self.metrics), self.metrics.open("ab") as file:
+            file.write(_format_row(row))
+
+    def save(self, checkpoint: Weights) -> None:
+        # Rows reach the disk before the checkpoint that follows them, so they can have no holes.
+        with _writing(self.metrics), self.metrics.open("ab") as file:
+            os.fsync(file.fileno())
+        write_weights(self.last, checkpoint)
+
+
+def _next_number(name: str) -> int:
+    endings = (path.name.removeprefix(f"{name}-") for path in RUNS.glob("*-*"))
+    return 1 + max((int(ending) for ending in endings if ending.isdecimal()), default=0)
+
+
+def _format_row(row: Row) -> bytes:
+    return json.dumps(row).encode() + b"\n"
+
+
+def _parse_row(line: bytes) -> Row | None:
+    try:
+        row: Row = json.loads(line)
+        return row if all(isinstance(row[key], int | float) for key in ROW_KEYS) else None
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return None
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ZooError(
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Free some space or choose a folder that you can write to."
+        ) from error
