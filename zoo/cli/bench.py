@@ -1,11 +1,12 @@
 """`zoo bench` and `zoo profile`."""
 
-import json
 import sys
 from enum import StrEnum
 from typing import Annotated
 
 import typer
+
+from zoo.cli import options
 
 
 class Peer(StrEnum):
@@ -18,10 +19,9 @@ class Precision(StrEnum):
     bf16 = "bf16"
 
 
-BatchSize = Annotated[int | None, typer.Option(min=2, max=2**16, help="Samples in a step.")]
-Threads = Annotated[int | None, typer.Option(min=1, max=1024, help="By default, one a core.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-PRECISION = typer.Option(case_sensitive=False, help="auto is bf16 where the hardware has it.")
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", min=1, max=1024, help="By default, one a core.")
+]
 
 
 def bench(
@@ -34,13 +34,15 @@ def bench(
     against: Annotated[
         Peer | None, typer.Option(case_sensitive=False, help="Run the same steps in PyTorch too.")
     ] = None,
-    precision: Annotated[Precision, PRECISION] = Precision.auto,
-    batch_size: BatchSize = None,
+    precision: Annotated[
+        Precision, typer.Option(case_sensitive=False, help="As for `zoo train`.")
+    ] = Precision.auto,
+    batch_size: options.BatchSize = None,
     threads: Threads = None,
     seconds: Annotated[
-        int, typer.Option(min=0, max=3600, help="Time each side for about this long.")
+        int, typer.Option(metavar="N", min=0, max=3600, help="Time each side for about this long.")
     ] = 5,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Measure training speed and memory on this machine."""
     from rich.console import Console
@@ -58,7 +60,7 @@ def bench(
         say=lambda line: print(line, file=sys.stderr),
     )
     if as_json:
-        print(json.dumps(report, indent=2))
+        options.print_json(report)
     else:
         print_bench(Console(), report)
 
@@ -70,22 +72,18 @@ def profile(
             metavar="RECIPE|WORKLOAD|MODEL", help="Such as resnet, vgg16-cifar or runs/resnet-1."
         ),
     ],
-    overrides: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")
-    ] = None,
-    precision: Annotated[Precision | None, PRECISION] = None,
-    batch_size: BatchSize = None,
+    overrides: options.Overrides = None,
+    precision: options.PrecisionOption = None,
+    batch_size: options.BatchSize = None,
     threads: Threads = None,
-    repeats: Annotated[int, typer.Option(min=1, max=1000, help="Steps to take medians of.")] = 5,
+    repeats: Annotated[
+        int, typer.Option(metavar="N", min=1, max=1000, help="Steps to take medians of.")
+    ] = 5,
     calls: Annotated[bool, typer.Option("--calls", help="List every kernel call instead.")] = False,
-    trust_code: Annotated[
-        bool, typer.Option("--trust-code", help="Let a trained model run its own Python file.")
-    ] = False,
-    as_json: AsJson = False,
+    trust_code: options.TrustCode = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Show where a training step's time goes, by layer and by kernel."""
-    from contextlib import redirect_stdout
-
     from rich.console import Console
 
     from zoo.bench.machine import describe_machine
@@ -95,14 +93,14 @@ def profile(
     from zoo.recipes import parse_override
 
     changes = [parse_override(text) for text in overrides or []]
-    options = {"precision": precision and precision.value, "batch_size": batch_size}
-    changes += [(key, value) for key, value in options.items() if value]
+    flags = {"precision": precision and precision.value, "batch_size": batch_size}
+    changes += [(key, value) for key, value in flags.items() if value]
     _use_threads(threads)
-    with redirect_stdout(sys.stderr):  # A user's model may print.
+    with options.only_json(as_json):
         figures = profile_step(find_subject(name, changes, trusted=trust_code), repeats)
     report = {"machine": describe_machine(), "name": name, **figures}
     if as_json:
-        print(json.dumps(report, indent=2))
+        options.print_json(report)
     else:
         print_profile(Console(), report, calls=calls)
 

@@ -1,11 +1,12 @@
 """`zoo data`: list, download and import data sets."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from zoo.cli import options
 
 app = typer.Typer(help="List, download and import data sets.", no_args_is_help=True)
 
@@ -13,7 +14,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `zoo data
 
 
 @app.command("list")
-def list_(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def list_(as_json: options.AsJson = False) -> None:
     """Show the data sets that --data knows by name."""
     from rich.console import Console
     from rich.table import Table
@@ -24,7 +25,7 @@ def list_(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] =
     entries = CATALOGUE.values()
     if as_json:
         rows = [asdict(e.info) | {"status": e.status(), "credit": e.credit} for e in entries]
-        print(json.dumps(rows, indent=2))
+        options.print_json(rows)
         return
     table = Table("Name", "Image", "Classes", "Train", "Test", "Status", box=None, pad_edge=False)
     for column in table.columns[1:5]:
