@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from zoo.engine.autograd import no_grad
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine import dtypes, ops, tracing
 from zoo.engine.optim import Optimizer
@@ -27,7 +27,7 @@ class _Progress(NamedTuple):
 
 def _flag() -> Tensor:
     with tracing.suspended():
-        return ops.zeros((), dtype=dtypes.bool)
+        return ops.zeros((), dtype=dtypes.boolean)
 
 
 class GradScaler:

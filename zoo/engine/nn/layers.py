@@ -3,7 +3,7 @@
 import math
 from typing import ClassVar
 
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine import dtypes, ops
 from zoo.engine.nn import functional, init
@@ -84,7 +84,7 @@ class Conv2d(_Affine):
         if isinstance(padding, str):
             check_named_padding("Conv2d", padding, stride)
         kernel = pair("Conv2d: kernel_size", kernel_size, 1)
-        weight = ops.channels_last(ops.empty(out_channels, in_channels // groups, *kernel))
+        weight = ops.empty(out_channels, *kernel, in_channels // groups).permute(0, 3, 1, 2)
         super().__init__(weight, bias)
         self.in_channels = in_channels
         self.out_channels = out_channels

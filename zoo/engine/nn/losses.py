@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine.nn import functional
 from zoo.engine.nn.stateless import Configured

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 from zoo.engine.autograd import no_grad
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine import tracing
 from zoo.engine.nn.parameter import Parameter

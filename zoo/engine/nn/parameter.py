@@ -1,6 +1,6 @@
 """The tensor that a module registers as trainable."""
 
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 
 class Parameter(Tensor):

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine.nn import functional
 from zoo.engine.nn.functional.activations import check_probability

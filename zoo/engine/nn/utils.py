@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from zoo.engine.autograd import no_grad
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine import ops, tracing
 

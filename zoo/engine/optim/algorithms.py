@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine import ops
 from zoo.engine.optim.group import ParamGroup

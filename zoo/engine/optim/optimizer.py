@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from zoo.engine.autograd import no_grad
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine import dtypes, ops, tracing
 from zoo.engine.nn.utils import clear_grads

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine import dtypes, ops
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine import ops
 

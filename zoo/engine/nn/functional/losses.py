@@ -1,6 +1,6 @@
 """Losses. All compute in float32, whatever the type of their input."""
 
-from zoo.engine.tensor import Tensor
+from zoo.engine.tensors import Tensor
 
 from zoo.engine import dtypes, ops
 from zoo.engine.nn.functional.activations import check_probability, softplus
@@ -106,7 +106,7 @@ def _by_class(log_probs: Tensor, weight: Tensor | None, dim: int) -> Tensor:
 
 def _strict_index(name: str, labels: Tensor, classes: int) -> Tensor:
     """Labels as indices for `gather`, which refuses those past the end but counts -1 from it."""
-    if labels.is_floating_point() or labels.dtype == dtypes.bool:
+    if labels.is_floating_point() or labels.dtype == dtypes.boolean:
         raise TypeError(f"{name}: class labels must be integers, not {labels.dtype}")
     labels = labels.to(dtypes.int64)
     return ops.where(labels < 0, labels - classes, labels)

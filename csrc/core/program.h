@@ -1,0 +1,48 @@
+// A chain of element-wise ops as data: what a device needs to interpret it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "math/formulas.h"
+
+namespace zoo {
+
+enum class DType { float32, bfloat16, float16, int32, int64, uint8, boolean };
+
+// `receive` takes values from the kernel that hosts the program and `emit` hands values to it.
+// `sum` adds up a, or a * b, for each column. `moments` stores each column's mean, and its
+// variance one row further on.
+#define ZOO_TRANSFERS(X) X(load) X(constant) X(receive) X(store) X(emit) X(sum) X(moments)
+
+enum class Op {
+#define ZOO_ENUMERATE(name, ...) name,
+  ZOO_TRANSFERS(ZOO_ENUMERATE) ZOO_FORMULAS(ZOO_ENUMERATE)
+#undef ZOO_ENUMERATE
+};
+
+struct Instruction {
+  Op op;
+  std::vector<int> inputs;  // Positions of earlier instructions.
+
+  // The tensor that a load, a store or a reduction touches.
+  int argument = -1;
+  DType dtype = DType::float32;
+  std::vector<int64_t> strides;
+
+  // A constant, for either kind of program.
+  float real = 0;
+  int64_t integer = 0;
+};
+
+struct Program {
+  static constexpr int kMaxLength = 64;
+
+  // At least two sizes. The last counts columns, and all the others together count rows.
+  std::vector<int64_t> shape;
+  std::vector<Instruction> code;
+  bool is_integer = false;
+};
+
+}  // namespace zoo

@@ -1,0 +1,65 @@
+// Cutting work into blocks, and finding memory for them.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "core/storage.h"
+#include "core/threads.h"
+#include "cpu/vector.h"
+
+namespace zoo::ZOO_ISA {
+
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
+
+// What a task's working set should fit. It is a constant, not the processor's own figure, so that
+// the order of sums depends on nothing but shapes, instruction set and thread count.
+constexpr int64_t kCacheFloats = (kLanes == 16 ? 640 << 10 : 320 << 10) / 4;
+constexpr int64_t kLineFloats = 16;
+
+// A stride of an odd number of cache lines, so that many rows do not compete for one cache set.
+constexpr int64_t spread(int64_t floats) {
+  return (divide_up(floats, kLineFloats) | 1) * kLineFloats;
+}
+
+struct Span {
+  int64_t start, size;
+  int64_t end() const { return start + size; }
+};
+
+// `total` items in near-equal blocks of at most about `most`, each a multiple of `unit`.
+struct Blocks {
+  Blocks() = default;
+  Blocks(int64_t total, int64_t most, int64_t unit = 1) : total(total) {
+    const int64_t pieces = divide_up(total, round_up(std::max<int64_t>(most, 1), unit));
+    size = std::min(total, round_up(divide_up(total, pieces), unit));
+    count = divide_up(total, size);
+  }
+
+  Span operator[](int64_t i) const { return {i * size, std::min(size, total - i * size)}; }
+
+  int64_t total = 0, size = 0, count = 0;
+};
+
+// Carves arrays of the given lengths out of the calling thread's scratch memory. Each has room
+// for a vector that starts at its last element.
+template <class... Sizes>
+auto scratch(Sizes... floats) {
+  const auto room = [](int64_t size) { return spread(size + kLanes); };
+  auto* next = reinterpret_cast<float*>(thread_scratch((room(floats) + ...) * sizeof(float)));
+  const auto take = [&](int64_t size) { return (next += room(size)) - room(size); };
+  return std::array<float*, sizeof...(floats)>{take(floats)...};
+}
+
+// Copies whole vectors, so it may run past both ends by less than one.
+ZOO_INLINE void copy_vectors(float* to, const float* from, int64_t size) {
+  for (int64_t i = 0; i < size; i += kLanes) {
+    Vec value = load(from + i);
+    asm("" : "+r"(to));  // Or the compiler calls memcpy, which is slower for a few vectors.
+    store(to + i, value);
+  }
+}
+
+}  // namespace zoo::ZOO_ISA

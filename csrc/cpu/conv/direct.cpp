@@ -1,0 +1,258 @@
+// Direct convolution as an implicit GEMM: a task gathers one band's patches into cache, just
+// before it multiplies them.
+#include "cpu/conv/algorithms.h"
+#include "cpu/conv/weight_gradient.h"
+#include "cpu/gemm.h"
+
+namespace zoo::ZOO_ISA {
+namespace {
+
+struct Tap {
+  int64_t index, offset;  // In the kernel, and in the source from the cell's origin.
+};
+
+// How one axis of the target draws on the source. A cell is one target pixel of each phase. The
+// output has one phase. The input gradient has one for each step of the stride, each with only the
+// taps that reach it, so no zeros are multiplied.
+struct Reach {
+  Reach(Convolution::Axis axis, int64_t target_size, bool is_gradient)
+      : phases(is_gradient ? axis.stride : 1),
+        step(is_gradient ? 1 : axis.stride),
+        cells(divide_up(target_size, int64_t(phases.size()))) {
+    for (int64_t k = 0; k < axis.kernel; ++k) {
+      const int64_t index = is_gradient ? axis.kernel - 1 - k : k;
+      int64_t offset = index * axis.dilation - axis.padding, phase = 0;
+      if (is_gradient) {
+        phase = (offset % axis.stride + axis.stride) % axis.stride;
+        offset = (phase - offset) / axis.stride;
+      }
+      phases[phase].push_back({index, offset});
+      first = std::min(first, offset);
+      last = std::max(last, offset);
+    }
+  }
+
+  Span source(Span span) const {
+    return {span.start * step + first, (span.size - 1) * step + last - first + 1};
+  }
+  int64_t period() const { return int64_t(phases.size()); }
+
+  std::vector<std::vector<Tap>> phases;  // Taps in the source's order.
+  int64_t step, cells, first = INT64_MAX, last = INT64_MIN;
+};
+
+struct Patches {
+  Slab read(Cursor& input, const Images& source, Band band, Span channels, float* data) const {
+    const Slab slab{data,     band.images,  y.source(band.rows), x.source({0, x.cells}),
+                    channels, channels.size};
+    slab.read(input, source, y.first == y.last ? y.step : 1);
+    return slab;
+  }
+
+  int64_t slab_floats(const Bands& bands, int64_t channels) const {
+    return bands.most_images() * y.source({0, bands.most_rows()}).size *
+           x.source({0, x.cells}).size * channels;
+  }
+
+  // Writes one row of [tap, channel] values for each of the band's cells.
+  void gather(const Slab& slab, Band band, const std::vector<Tap>& rows,
+              const std::vector<Tap>& columns, float* to, int64_t stride) const {
+    // Neighbouring taps are neighbours in memory too, and go in one copy.
+    const int64_t count = int64_t(columns.size());
+    const int64_t run = columns.back().offset - columns.front().offset + 1 == count ? count : 1;
+    const int64_t size = run * slab.pitch, source_step = x.step * slab.pitch;
+    for (int64_t image = 0; image < band.images.size; ++image) {
+      for (int64_t row = 0; row < band.rows.size; ++row, to += x.cells * stride) {
+        float* part = to;
+        for (const Tap& tap : rows) {
+          for (int64_t i = 0; i < count; i += run, part += size) {
+            const float* from =
+                slab.pixel(image, row * y.step + tap.offset - y.first, columns[i].offset - x.first);
+            for (int64_t cell = 0; cell < x.cells; ++cell) {
+              copy_vectors(part + cell * stride, from + cell * source_step, size);
+            }
+          }
+        }
+      }
+    }
+  }
+
+  // Leaves room for gather's last vector.
+  static int64_t stride(int64_t depth) { return spread(depth + kLanes - 1); }
+
+  Reach y, x;
+};
+
+// Enough cells that each weight, once fetched, is used many times.
+int64_t band_cells(int64_t floats_per_cell) {
+  return std::clamp<int64_t>(kCacheFloats / 2 / floats_per_cell, 96, 512);
+}
+
+class Direct : public StagedKernel {
+ public:
+  Direct(const KernelSpec& spec, bool is_gradient)
+      : StagedKernel(spec),
+        input_(spec.stages[0]),
+        conv_(spec),
+        is_gradient_(is_gradient),
+        source_(is_gradient ? conv_.output : conv_.input),
+        target_(is_gradient ? conv_.input : conv_.output),
+        patches_{{conv_.y, target_.height, is_gradient}, {conv_.x, target_.width, is_gradient}},
+        depth_(source_.channels / conv_.groups) {
+    algorithm = "direct";
+    executed_flops = conv_.direct_flops();
+    const int64_t width = target_.channels / conv_.groups;
+    for (int64_t y = 0; y < patches_.y.period(); ++y) {
+      for (int64_t x = 0; x < patches_.x.period(); ++x) {
+        const auto taps = int64_t(patches_.y.phases[y].size() * patches_.x.phases[x].size());
+        const Panels panels(taps * depth_, width, conv_.bfloat16);
+        phases_.push_back({y, x, panels, reserve(conv_.groups * panels.floats() * sizeof(float))});
+        stride_ = std::max(stride_, Patches::stride(panels.depth));
+      }
+    }
+    bands_ = Bands(target_.count, patches_.y.cells, patches_.x.cells,
+                   band_cells(stride_ + width * int64_t(phases_.size())));
+    channels_ = split_channels(width, bands_.count() * conv_.groups);
+    divide(bands_.count(), conv_.groups * channels_.count);
+  }
+
+  void run(Arguments arguments, std::byte* workspace) const override {
+    const int64_t panels = phases_[0].panels.count;
+    parallel_for(conv_.groups * panels, [&](int64_t task) {
+      for (const Phase& phase : phases_) {
+        pack_weights(phase, static_cast<const float*>(arguments[0]), task / panels, task % panels,
+                     workspace);
+      }
+    });
+    run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
+      Cursor input(input_, arguments);
+      convolve(bands_[slot], part / channels_.count, channels_[part % channels_.count], input,
+               output, workspace);
+    });
+  }
+
+ private:
+  struct Phase {
+    float* weights(std::byte* workspace, int64_t group) const {
+      return reinterpret_cast<float*>(workspace + offset) + group * panels.floats();
+    }
+
+    int64_t y, x;
+    Panels panels;
+    size_t offset;
+  };
+
+  void pack_weights(const Phase& phase, const float* weights, int64_t group, int64_t panel,
+                    std::byte* workspace) const {
+    const int64_t filter = conv_.taps() * conv_.group_inputs();
+    const int64_t depth_stride = is_gradient_ ? filter : 1;
+    const int64_t column_stride = is_gradient_ ? 1 : filter;
+    const Span columns = phase.panels.span(panel);
+    weights += group * conv_.group_outputs() * filter + columns.start * column_stride;
+    float* const start = phase.weights(workspace, group) + phase.panels.offset(panel);
+    float* to = start;
+    for (const Tap& y : patches_.y.phases[phase.y]) {
+      for (const Tap& x : patches_.x.phases[phase.x]) {
+        const int64_t tap = y.index * conv_.x.kernel + x.index;
+        pack(to, phase.panels.width, weights + tap * conv_.group_inputs(), depth_, depth_stride,
+             columns.size, column_stride);
+        to += depth_ * phase.panels.width;
+      }
+    }
+    phase.panels.finish(start);
+  }
+
+  void convolve(Band band, int64_t group, Span channels, Cursor& input, Cursor& output,
+                std::byte* workspace) const {
+    const int64_t pitch = round_up(channels.size, kLanes), most = bands_.most_cells();
+    const auto phase_count = int64_t(phases_.size());
+    const auto [pixels, patches, product, merged] =
+        scratch(patches_.slab_floats(bands_, depth_), most * stride_, most * pitch,
+                phase_count > 1 ? most * pitch * phase_count : 0);
+    const Slab slab = patches_.read(input, source_, band, {group * depth_, depth_}, pixels);
+    const Reach &y = patches_.y, &x = patches_.x;
+    const Slab result{phase_count > 1 ? merged : product,
+                      band.images,
+                      {band.rows.start * y.period(), band.rows.size * y.period()},
+                      {0, x.cells * x.period()},
+                      {group * channels_.total + channels.start, channels.size},
+                      pitch};
+    const int64_t lines = band.images.size * band.rows.size, cells = lines * x.cells;
+    for (const Phase& phase : phases_) {
+      if (phase.panels.depth == 0) {
+        std::fill_n(product, cells * pitch, 0.f);
+      } else {
+        patches_.gather(slab, band, y.phases[phase.y], x.phases[phase.x], patches, stride_);
+        multiply({cells, channels.size, phase.panels.depth, conv_.bfloat16}, {patches, stride_, 1},
+                 phase.panels.from_column(phase.weights(workspace, group), channels.start), product,
+                 pitch, false);
+      }
+      for (int64_t line = 0; phase_count > 1 && line < lines; ++line) {
+        for (int64_t cell = 0; cell < x.cells; ++cell) {
+          copy_vectors(result.pixel(0, line * y.period() + phase.y, cell * x.period() + phase.x),
+                       product + (line * x.cells + cell) * pitch, pitch);
+        }
+      }
+    }
+    result.write(output, target_);
+  }
+
+  Stage input_;
+  Convolution conv_;
+  bool is_gradient_;
+  Images source_, target_;
+  Patches patches_;
+  int64_t depth_, stride_ = 0;
+  std::vector<Phase> phases_;
+  Bands bands_;
+  Blocks channels_;
+};
+
+class DirectWeightGradient : public WeightGradient {
+ public:
+  explicit DirectWeightGradient(const KernelSpec& spec)
+      : WeightGradient(spec),
+        patches_{{conv_.y, conv_.output.height, false}, {conv_.x, conv_.output.width, false}} {
+    algorithm = "direct";
+    executed_flops = conv_.direct_flops();
+    block_channels(576 / conv_.taps(), 256);
+    share_out(Bands(conv_.output.count, conv_.output.height, conv_.output.width,
+                    band_cells(conv_.taps() * inputs_.size + outputs_.size)));
+  }
+
+ private:
+  void sum(const Task& task, Cursor& input, Cursor& gradient) const override {
+    const int64_t depth = conv_.taps() * task.inputs.size, stride = Patches::stride(depth);
+    const int64_t pitch = task.outputs.size > 64 ? spread(task.outputs.size) : task.outputs.size;
+    const auto [pixels, patches, gradients, sums] =
+        scratch(patches_.slab_floats(bands_, task.inputs.size), bands_.most_cells() * stride,
+                bands_.most_cells() * pitch, task.outputs.size * stride);
+    for (int64_t i = task.bands.start; i < task.bands.end(); ++i) {
+      const Band band = bands_[i];
+      const Slab slab = patches_.read(input, conv_.input, band, task.inputs, pixels);
+      patches_.gather(slab, band, patches_.y.phases[0], patches_.x.phases[0], patches, stride);
+      Slab{gradients, band.images, band.rows, {0, conv_.output.width}, task.outputs, pitch}.read(
+          gradient, conv_.output);
+      const int64_t cells = band.images.size * band.rows.size * conv_.output.width;
+      multiply({task.outputs.size, depth, cells, conv_.bfloat16}, {gradients, 1, pitch},
+               {patches, stride}, sums, stride, i > task.bands.start);
+    }
+    for (int64_t output = 0; output < task.outputs.size; ++output) {
+      for (int64_t tap = 0; tap < conv_.taps(); ++tap) {
+        copy_vectors(task.sums + (output * conv_.taps() + tap) * task.pitch,
+                     sums + output * stride + tap * task.inputs.size, task.inputs.size);
+      }
+    }
+  }
+
+  Patches patches_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> prepare_direct(const KernelSpec& spec, Pass pass) {
+  if (pass == Pass::weight_gradient) return std::make_unique<DirectWeightGradient>(spec);
+  return std::make_unique<Direct>(spec, pass == Pass::input_gradient);
+}
+
+}  // namespace zoo::ZOO_ISA

@@ -1,0 +1,79 @@
+#include "cpu/conv/geometry.h"
+
+#include "cpu/gemm.h"
+
+namespace zoo::ZOO_ISA {
+namespace {
+
+Images images_of(const KernelSpec& spec, const char* name) {
+  return {spec.get(name, 0), spec.get(name, 2), spec.get(name, 3), spec.get(name, 1)};
+}
+
+Convolution::Axis axis_of(const KernelSpec& spec, size_t axis) {
+  return {spec.get("window", axis), spec.get("stride", axis), spec.get("padding", axis),
+          spec.get("dilation", axis)};
+}
+
+}  // namespace
+
+Convolution::Convolution(const KernelSpec& spec)
+    : input(images_of(spec, "input_shape")),
+      output(images_of(spec, "output_shape")),
+      y(axis_of(spec, 0)),
+      x(axis_of(spec, 1)),
+      groups(spec.get("groups")),
+      bfloat16(kHasBfloat16 && spec.get("bfloat16")) {}
+
+double Convolution::direct_flops() const {
+  return 2. * double(output.count * output.height * output.width) *
+         double(output.channels * group_inputs() * taps());
+}
+
+Bands::Bands(int64_t images, int64_t rows, int64_t columns, int64_t cells)
+    : images_(images, cells / (rows * columns)), rows_(rows, cells / columns), columns_(columns) {}
+
+void Slab::read(Cursor& input, const Images& from, int64_t row_step) const {
+  const bool is_whole = rows.start == 0 && rows.size == from.height && columns.start == 0 &&
+                        columns.size == from.width && row_step == 1;
+  if (is_whole) {
+    const int64_t pixels = from.height * from.width;
+    return input.run({images.start * pixels, images.size * pixels}, channels, data, pitch);
+  }
+  const int64_t left = std::clamp<int64_t>(-columns.start, 0, columns.size);
+  const int64_t right = std::clamp(from.width - columns.start, left, columns.size);
+  for (int64_t image = 0; image < images.size; ++image) {
+    for (int64_t row = 0; row < rows.size; row += row_step) {
+      const int64_t y = rows.start + row;
+      float* line = pixel(image, row, 0);
+      if (y < 0 || y >= from.height || left == right) {
+        std::fill_n(line, columns.size * pitch, 0.f);
+        continue;
+      }
+      std::fill_n(line, left * pitch, 0.f);
+      const int64_t first = ((images.start + image) * from.height + y) * from.width;
+      input.run({first + columns.start + left, right - left}, channels, line + left * pitch, pitch);
+      std::fill_n(line + right * pitch, (columns.size - right) * pitch, 0.f);
+    }
+  }
+}
+
+void Slab::write(Cursor& output, const Images& to) const {
+  const int64_t height = std::min(rows.size, to.height - rows.start);
+  const auto first = [&](int64_t image, int64_t row) {
+    return ((images.start + image) * to.height + rows.start + row) * to.width;
+  };
+  if (columns.size == to.width && (images.size == 1 || rows.size == to.height)) {
+    return output.run({first(0, 0), images.size * height * to.width}, channels, data, pitch);
+  }
+  for (int64_t image = 0; image < images.size; ++image) {
+    for (int64_t row = 0; row < height; ++row) {
+      output.run({first(image, row), to.width}, channels, pixel(image, row, 0), pitch);
+    }
+  }
+}
+
+Blocks split_channels(int64_t channels, int64_t other_tasks) {
+  return Blocks(channels, divide_up(channels, divide_up(thread_count(), other_tasks)), kPanel);
+}
+
+}  // namespace zoo::ZOO_ISA

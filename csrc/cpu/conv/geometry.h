@@ -1,0 +1,74 @@
+// The shapes of a convolution, and the bands of image rows that its tasks work on.
+#pragma once
+
+#include "cpu/stage.h"
+
+namespace zoo::ZOO_ISA {
+
+// A batch of channels-last images. In a stage, each pixel is a row and each channel a column.
+struct Images {
+  int64_t count, height, width, channels;
+};
+
+struct Convolution {
+  struct Axis {
+    int64_t kernel, stride, padding, dilation;
+  };
+
+  explicit Convolution(const KernelSpec& spec);
+
+  int64_t taps() const { return y.kernel * x.kernel; }
+  int64_t group_inputs() const { return input.channels / groups; }
+  int64_t group_outputs() const { return output.channels / groups; }
+  double direct_flops() const;
+
+  Images input, output;  // Weights are dense float32 [output channel, y, x, group's input channel].
+  Axis y, x;
+  int64_t groups;
+  bool bfloat16;  // Products may round their factors to bfloat16.
+};
+
+// Some rows of one image, or some whole images. Rows count cells: tiles, or pixels.
+struct Band {
+  Span images, rows;
+};
+
+class Bands {
+ public:
+  Bands() = default;
+  // Bands of about `cells` cells, from images of `rows` by `columns` cells.
+  Bands(int64_t images, int64_t rows, int64_t columns, int64_t cells);
+
+  int64_t count() const { return images_.count * rows_.count; }
+  int64_t most_images() const { return images_.size; }
+  int64_t most_rows() const { return rows_.size; }
+  int64_t most_cells() const { return images_.size * rows_.size * columns_; }
+  Band operator[](int64_t i) const { return {images_[i / rows_.count], rows_[i % rows_.count]}; }
+
+ private:
+  Blocks images_, rows_;
+  int64_t columns_ = 0;
+};
+
+// A box of pixels in scratch memory, as [image, row, column, pitch] floats. It may reach past the
+// edges of the images, so the loops that work on it need no bounds checks.
+struct Slab {
+  float* pixel(int64_t image, int64_t row, int64_t column) const {
+    return data + ((image * rows.size + row) * columns.size + column) * pitch;
+  }
+
+  // Fills the slab through an input stage, with zeros outside the images. Only every `row_step`th
+  // row is filled.
+  void read(Cursor& input, const Images& from, int64_t row_step = 1) const;
+  // Hands the part inside the images to an output stage. The slab starts inside them.
+  void write(Cursor& output, const Images& to) const;
+
+  float* data;
+  Span images, rows, columns, channels;
+  int64_t pitch;
+};
+
+// Blocks of output channels: one for each band, unless the bands alone would leave threads idle.
+Blocks split_channels(int64_t channels, int64_t other_tasks);
+
+}  // namespace zoo::ZOO_ISA

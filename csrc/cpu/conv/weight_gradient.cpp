@@ -1,0 +1,55 @@
+#include "cpu/conv/weight_gradient.h"
+
+#include "cpu/gemm.h"
+
+namespace zoo::ZOO_ISA {
+
+void WeightGradient::block_channels(int64_t most_inputs, int64_t most_outputs) {
+  inputs_ = Blocks(conv_.group_inputs(), most_inputs, kPanel);
+  outputs_ = Blocks(conv_.group_outputs(), most_outputs, kLineFloats);
+}
+
+void WeightGradient::share_out(const Bands& bands) {
+  bands_ = bands;
+  // Spare tasks even out the threads, but each share is another copy of the result to add up.
+  constexpr int64_t kCellsPerShare = 512;
+  const int64_t blocks = conv_.groups * inputs_.count * outputs_.count;
+  const int64_t fewest = divide_up(thread_count(), blocks);
+  const int64_t worthwhile = bands.count() * bands.most_cells() / kCellsPerShare / fewest;
+  const int64_t spare = std::min(worthwhile, divide_up(8 * thread_count(), blocks * fewest));
+  shares_ = Blocks(bands.count(), divide_up(bands.count(), fewest * std::max<int64_t>(spare, 1)));
+
+  pitch_ = round_up(conv_.group_inputs(), kLanes);
+  rows_ = Blocks(output_.rows(), (8 << 10) / pitch_);
+  sums_ = reserve(shares_.count * rows_.total * pitch_ * sizeof(float));
+  divide(rows_.count, 1);
+}
+
+void WeightGradient::run(Arguments arguments, std::byte* workspace) const {
+  float* sums = reinterpret_cast<float*>(workspace + sums_);
+  const int64_t share_floats = rows_.total * pitch_;
+  parallel_for(shares_.count * conv_.groups * outputs_.count * inputs_.count, [&](int64_t task) {
+    const Span inputs = inputs_[task % inputs_.count];
+    const Span outputs = outputs_[(task /= inputs_.count) % outputs_.count];
+    const int64_t group = (task /= outputs_.count) % conv_.groups, share = task / conv_.groups;
+    const int64_t first_output = group * outputs_.total + outputs.start;
+    Cursor input(input_, arguments), gradient(gradient_, arguments);
+    sum({shares_[share],
+         {group * inputs_.total + inputs.start, inputs.size},
+         {first_output, outputs.size},
+         sums + share * share_floats + first_output * conv_.taps() * pitch_ + inputs.start,
+         pitch_},
+        input, gradient);
+  });
+  run_divided(arguments, workspace, [&](int64_t slot, int64_t, Cursor& output) {
+    const Span rows = rows_[slot];
+    float* total = sums + rows.start * pitch_;
+    for (int64_t share = 1; share < shares_.count; ++share) {
+      const float* part = total + share * share_floats;
+      ZOO_INDEPENDENT for (int64_t i = 0; i < rows.size * pitch_; ++i) total[i] += part[i];
+    }
+    output.run(rows, {0, inputs_.total}, total, pitch_);
+  });
+}
+
+}  // namespace zoo::ZOO_ISA

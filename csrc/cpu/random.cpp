@@ -1,0 +1,45 @@
+// Random draws. Arguments: the generator's state (seed, counter), and the output: uniform floats
+// on [0, 1), or non-negative 63-bit integers.
+#include "math/random.h"
+
+#include "cpu/blocks.h"
+#include "cpu/kernels.h"
+
+namespace zoo::ZOO_ISA {
+namespace {
+
+class Random : public Kernel {
+ public:
+  explicit Random(const KernelSpec& spec)
+      : blocks_(spec.get("count"), 16 << 10), is_integer_(spec.get("integer")) {}
+
+  void run(Arguments arguments, std::byte*) const override {
+    const auto* state = static_cast<const uint64_t*>(arguments[0]);
+    const uint64_t seed = state[0], counter = state[1];
+    parallel_for(blocks_.count, [&](int64_t task) {
+      const Span span = blocks_[task];
+      auto* integers = static_cast<int64_t*>(arguments[1]);
+      auto* reals = static_cast<float*>(arguments[1]);
+      for (int64_t i = span.start; i < span.end(); ++i) {
+        const uint64_t bits = math::random_bits(seed, counter, i);
+        if (is_integer_) {
+          integers[i] = int64_t(bits >> 1);
+        } else {
+          reals[i] = math::uniform(bits);
+        }
+      }
+    });
+  }
+
+ private:
+  Blocks blocks_;
+  bool is_integer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> prepare_random(const KernelSpec& spec) {
+  return std::make_unique<Random>(spec);
+}
+
+}  // namespace zoo::ZOO_ISA

@@ -1,0 +1,101 @@
+// Functions that the C library lacks, or has only as calls that stop a loop from vectorising.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "math/half.h"
+
+namespace zoo::math {
+
+// c0 + c1 x + c2 x^2 + ...
+template <class... Rest>
+ZOO_FORMULA float polynomial(float x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return first;
+  } else {
+    return first + x * polynomial(x, rest...);
+  }
+}
+
+// Taylor's series for exp(x) - 1, good to a float's precision for |x| <= ln(2) / 2.
+ZOO_FORMULA float small_expm1(float x) {
+  return x * polynomial(x, 1.f, 1.f / 2, 1.f / 6, 1.f / 24, 1.f / 120, 1.f / 720, 1.f / 5040);
+}
+
+// ln 2 in two parts, so that a multiple of the first is exact.
+constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
+
+ZOO_FORMULA float exp(float x) {
+  const float bounded = x > 89.f ? 89.f : (x > -104.f ? x : -104.f);
+  const int32_t n = int32_t(bounded * 1.44269504f + 256.5f) - 256;
+  const float rest = bounded - float(n) * kLn2High - float(n) * kLn2Low;
+  // 2^n in two factors, because one alone would leave a float's range too early.
+  const float low = from_bits(uint32_t((n >> 1) + 127) << 23);
+  const float high = from_bits(uint32_t(n - (n >> 1) + 127) << 23);
+  return x != x ? x : (1.f + small_expm1(rest)) * low * high;
+}
+
+ZOO_FORMULA float expm1(float x) { return std::fabs(x) < 0.34f ? small_expm1(x) : exp(x) - 1.f; }
+
+ZOO_FORMULA float log(float x) {
+  // x = 2^n m with m between sqrt(1/2) and sqrt(2), and ln m = 2 artanh((m - 1) / (m + 1)).
+  const int32_t n = int32_t(bits_of(x) - 0x3f3504f3) >> 23;
+  const float m = from_bits(bits_of(x) - (uint32_t(n) << 23)), s = (m - 1.f) / (m + 1.f);
+  const float series = s * polynomial(s * s, 2.f, 2.f / 3, 2.f / 5, 2.f / 7, 2.f / 9);
+  const float finite = float(n) * kLn2High + (float(n) * kLn2Low + series);
+  return x > 0.f ? (x < INFINITY ? finite : x) : (x == 0.f ? -INFINITY : NAN);
+}
+
+ZOO_FORMULA float log1p(float x) {
+  // The quotient corrects for the rounding of 1 + x.
+  const float sum = 1.f + x;
+  return sum == 1.f || x == INFINITY ? x : log(sum) * (x / (sum - 1.f));
+}
+
+ZOO_FORMULA float tanh(float x) {
+  const float t = expm1(-2.f * std::fabs(x));
+  return std::copysign(t / (t + 2.f), x);
+}
+
+ZOO_FORMULA float erf(float x) {
+  // Taylor's series near zero; elsewhere formula 7.1.26 of Abramowitz and Stegun.
+  const float size = std::fabs(x), t = 1.f / (1.f + 0.3275911f * size);
+  const float near = 1.12837917f * x *
+                     polynomial(x * x, 1.f, -1.f / 3, 1.f / 10, -1.f / 42, 1.f / 216, -1.f / 1320);
+  const float tail =
+      t * polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
+  return size < 0.5f ? near : std::copysign(1.f - tail * exp(-x * x), x);
+}
+
+// Division rounds down and the remainder has the divisor's sign, as in Python.
+ZOO_FORMULA float remainder(float a, float b) {
+  const float rest = std::fmod(a, b);
+  return rest != 0.f && (rest < 0.f) != (b < 0.f) ? rest + b : rest;
+}
+
+ZOO_FORMULA float floor_divide(float a, float b) {
+  return b == 0.f ? a / b : std::rint((a - remainder(a, b)) / b);
+}
+
+// Integer division by zero gives zero, as in NumPy: the processor's trap would end the process.
+ZOO_FORMULA int64_t remainder(int64_t a, int64_t b) {
+  const int64_t rest = b == 0 || b == -1 ? 0 : a % b;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+ZOO_FORMULA int64_t floor_divide(int64_t a, int64_t b) {
+  if (b == 0 || b == -1) return a * b;
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+ZOO_FORMULA float power(float a, float b) { return std::pow(a, b); }
+
+ZOO_FORMULA int64_t power(int64_t base, int64_t exponent) {
+  if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
+  int64_t result = 1;
+  for (; exponent; exponent >>= 1, base *= base) result *= exponent & 1 ? base : 1;
+  return result;
+}
+
+}  // namespace zoo::math

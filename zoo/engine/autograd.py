@@ -1,0 +1,159 @@
+"""Reverse-mode differentiation over a tape of ops."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import ContextDecorator
+from typing import TYPE_CHECKING
+
+from zoo.engine import modes
+
+if TYPE_CHECKING:
+    from zoo.engine.tensors import Tensor
+
+    # From the result's gradient, and which inputs want one, to the inputs' gradients. These may
+    # be broadcast or of another type: the tape sums and converts them.
+    Rule = Callable[[Tensor, Sequence[bool]], Sequence[Tensor | None]]
+
+_clock = itertools.count()
+
+
+class set_grad_enabled(ContextDecorator):
+    """A context, or a decorator, within which ops are or are not recorded."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._enabled = enabled
+        self._outer: list[bool] = []
+
+    def _recreate_cm(self) -> set_grad_enabled:
+        return set_grad_enabled(self._enabled)  # A decorated function may run on two threads.
+
+    def __enter__(self) -> None:
+        self._outer.append(modes.current.grad_enabled)
+        modes.current.grad_enabled = self._enabled
+
+    def __exit__(self, *exception: object) -> None:
+        modes.current.grad_enabled = self._outer.pop()
+
+
+def no_grad() -> set_grad_enabled:
+    return set_grad_enabled(False)
+
+
+def enable_grad() -> set_grad_enabled:
+    return set_grad_enabled(True)
+
+
+def is_grad_enabled() -> bool:
+    return modes.current.grad_enabled
+
+
+class Step:
+    """One recorded op."""
+
+    __slots__ = ("dtype", "edges", "layer", "name", "rule", "saved", "shape", "time", "trace")
+
+    def __init__(
+        self,
+        name: str,
+        result: Tensor,
+        inputs: Sequence[object],
+        rule: Rule,
+        saved: Sequence[Tensor] = (),
+    ) -> None:
+        self.name, self.shape, self.dtype = name, result.shape, result.dtype
+        self.edges = [_edge(value) for value in inputs]
+        self.rule: Rule | None = rule
+        self.saved = [(t.shape, t._view.buffer, t._view.buffer.version) for t in saved]
+        self.time = next(_clock)
+        self.layer, self.trace = modes.current.layer, modes.current.trace
+
+    def __repr__(self) -> str:
+        return f"<{self.name} backward>"
+
+
+def needs_grad(value: object) -> bool:
+    return getattr(value, "requires_grad", False)
+
+
+def is_recording(*inputs: object) -> bool:
+    return modes.current.grad_enabled and any(map(needs_grad, inputs))
+
+
+def record(
+    name: str, result: Tensor, inputs: Sequence[object], rule: Rule, saved: Sequence[Tensor] = ()
+) -> Tensor:
+    """Note how `result` came about. `saved` lists the tensors whose values `rule` reads."""
+    if result.dtype.is_floating_point and is_recording(*inputs):
+        result._step = Step(name, result, inputs, rule, saved)
+    return result
+
+
+def _edge(value: object) -> Step | Tensor | None:
+    """Where a gradient goes next: to an earlier op, to a leaf, or nowhere."""
+    return (value.grad_fn or value) if needs_grad(value) else None  # type: ignore[attr-defined]
+
+
+def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
+    """Add the gradient of `root` to the `.grad` of each leaf that it depends on."""
+    if not root.requires_grad:
+        raise RuntimeError("backward: the tensor does not depend on any that requires a gradient")
+    if gradient is None and root.numel() != 1:
+        raise ValueError(f"backward: a tensor of shape {root.shape} needs an explicit gradient")
+    if gradient is not None and gradient.shape != root.shape:
+        raise ValueError(f"backward: a gradient of shape {gradient.shape} for shape {root.shape}")
+    pending: dict[Step, Tensor] = {}
+    latest_first: list[tuple[int, Step]] = []
+
+    def send(edge: Step | Tensor, grad: Tensor) -> None:
+        grad = grad.sum_to_size(edge.shape).to(edge.dtype)
+        if not isinstance(edge, Step):
+            _accumulate(edge, grad)
+        elif edge in pending:
+            pending[edge] = pending[edge] + grad
+        else:
+            pending[edge] = grad
+            heapq.heappush(latest_first, (-edge.time, edge))
+
+    first = root.grad_fn or root
+    with modes.using(grad_enabled=False, autocast=None, phase="backward", layer=None):
+        send(first, root.new_ones(root.shape) if gradient is None else gradient)
+        while latest_first:
+            _, step = heapq.heappop(latest_first)
+            modes.current.layer = step.layer
+            grads = _checked_rule(step)(pending.pop(step), [e is not None for e in step.edges])
+            for edge, grad in zip(step.edges, grads, strict=True):
+                if edge is not None and grad is not None:
+                    send(edge, grad)
+            if not retain_graph:
+                step.rule, step.saved = None, []
+
+
+def _accumulate(leaf: Tensor, grad: Tensor) -> None:
+    if leaf.grad is None:
+        # A copy, in the leaf's own layout: `grad` may be shared with other inputs.
+        leaf.grad = leaf.empty_like().copy_(grad)
+    else:
+        leaf.grad.add_(grad)
+
+
+def _checked_rule(step: Step) -> Rule:
+    if step.rule is None:
+        raise RuntimeError(
+            f"backward: {step.name} has been through backward already. Detach what you carry "
+            "from one step to the next, or pass retain_graph=True."
+        )
+    if step.trace is not modes.current.trace:
+        raise RuntimeError(
+            "backward: gradients cannot cross the edge of a compiled function. Compile forward "
+            "and backward together, or detach the tensors that go in and come out."
+        )
+    for shape, buffer, version in step.saved:
+        if buffer.version != version:
+            raise RuntimeError(
+                f"backward: {step.name} needs a tensor of shape {shape} that has since been "
+                "changed in place. Change a clone instead."
+            )
+    return step.rule

@@ -1,0 +1,81 @@
+"""Launching kernels: at once, or into the trace that is being recorded."""
+
+import math
+from collections.abc import Sequence
+
+from zoo.engine import layout, modes
+from zoo.engine.dtypes import DType
+from zoo.engine.graph import RESULT, Expr, Loop, Node, Sink, Source
+from zoo.engine.layout import Shape
+from zoo.engine.lowering import lower
+from zoo.engine.memory import Buffer, View
+
+MAX_ELEMENTS = 2**48
+
+
+def allocate(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:
+    """Dense, uninitialised memory whose dimensions nest in `order`."""
+    check_size("allocate", shape)
+    nbytes = math.prod(shape) * dtype.itemsize
+    trace = modes.current.trace
+    buffer = Buffer(nbytes, None, trace) if trace else Buffer.allocate(nbytes)
+    return View(buffer, 0, shape, layout.dense_strides(shape, order), dtype)
+
+
+def check_size(op: str, shape: Shape) -> None:
+    """Keep every offset that a kernel can compute far from overflowing."""
+    if math.prod([size or 1 for size in shape]) > MAX_ELEMENTS:
+        raise MemoryError(f"{op}: shape {shape} has more than 2**48 elements")
+
+
+def submit(node: Node) -> None:
+    state = modes.current
+    if state.trace:
+        for view in node.inputs() + node.outputs():
+            if view.buffer.trace is not state.trace:
+                view.buffer.check_real(node.kernel)
+        node.layer, node.phase = state.layer, state.phase
+        state.trace.nodes.append(node)
+        return
+    kernel, views = lower(node)
+    for view in views:
+        view.buffer.check_real(node.kernel)
+    kernel.run([view.buffer.address + view.byte_offset for view in views])
+
+
+def looped(view: View, order: Sequence[int] | None = None) -> View:
+    """The view as a loop sees it: dimensions in `order`, without those of size 1."""
+    dims = range(len(view.shape)) if order is None else order
+    return view.permuted([dim for dim in dims if view.shape[dim] != 1])
+
+
+def launch(
+    kernel: str,
+    *,
+    inputs: Sequence[View] = (),
+    output: View | None = None,
+    reads: tuple[View, ...] = (),
+    writes: tuple[View, ...] = (),
+    flops: int = 0,
+    **settings: int | Sequence[int],
+) -> None:
+    """Run a kernel on tensors that are not empty.
+
+    `inputs` and `output` pass through stages, so they may have any type and strides; their last
+    dimension is the kernel's columns. `reads` and `writes` must be as the kernel expects them.
+    """
+    node = Node(kernel, reads=reads, writes=writes, flops=flops)
+    node.settings = tuple(
+        (name, (int(value),) if isinstance(value, int) else tuple(value))
+        for name, value in settings.items()
+    )
+    for view in inputs:
+        loaded = looped(view)
+        node.sources.append(Source(Loop(loaded.shape, view.shape[-1]), Expr("load", view=loaded)))
+    if output:
+        stored = looped(output)
+        node.loop, node.sinks = (
+            Loop(stored.shape, output.shape[-1]),
+            [Sink("store", stored, RESULT)],
+        )
+    submit(node)

@@ -1,0 +1,100 @@
+"""Buffers, and views of them: all that a kernel knows of a tensor."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from zoo.engine import _core, layout
+from zoo.engine.dtypes import DType
+from zoo.engine.layout import Shape
+
+
+class Buffer:
+    """A block of memory or, while tracing, the promise of one."""
+
+    __slots__ = ("address", "is_writable", "nbytes", "storage", "trace", "version")
+
+    def __init__(
+        self,
+        nbytes: int,
+        storage: _core.Storage | None,
+        trace: object = None,
+        writable: bool = True,
+    ) -> None:
+        self.nbytes = nbytes
+        self.storage = storage
+        self.address = storage.address if storage else 0
+        self.trace = trace  # The trace that made the promise.
+        self.is_writable = writable
+        self.version = 0  # Counts the changes made in place.
+
+    @staticmethod
+    def allocate(nbytes: int) -> "Buffer":
+        return Buffer(nbytes, allocate_storage(nbytes))
+
+    def check_real(self, op: str) -> _core.Storage:
+        if self.storage is None:
+            raise RuntimeError(
+                f"{op}: this tensor was made while tracing a compiled function, so it has no "
+                "value. Return it from the function, or copy_ it into a tensor made outside."
+            )
+        return self.storage
+
+    def mark_changed(self, op: str) -> None:
+        if not self.is_writable:
+            raise ValueError(f"{op}: the tensor shares a read-only array. Clone it first.")
+        self.version += 1
+
+
+def allocate_storage(nbytes: int) -> _core.Storage:
+    try:
+        return _core.Storage(min(nbytes, 2**62))
+    except MemoryError:
+        raise MemoryError(f"cannot allocate {nbytes:,} bytes. Try a smaller batch.") from None
+
+
+class View(NamedTuple):
+    buffer: Buffer
+    offset: int  # In elements, as the strides are.
+    shape: Shape
+    strides: Shape
+    dtype: DType
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def byte_offset(self) -> int:
+        return self.offset * self.dtype.itemsize
+
+    @property
+    def byte_extent(self) -> int:
+        return layout.extent(self.shape, self.strides) * self.dtype.itemsize
+
+    @property
+    def order(self) -> Shape:
+        return layout.memory_order(self.shape, self.strides)
+
+    def is_dense(self, order: Sequence[int] | None = None) -> bool:
+        return layout.is_dense(self.shape, self.strides, order)
+
+    def restrided(self, shape: Shape, strides: Shape, skip: int = 0) -> "View":
+        return View(self.buffer, self.offset + skip, shape, strides, self.dtype)
+
+    def permuted(self, dims: Sequence[int]) -> "View":
+        shape, strides = self.shape, self.strides
+        return self.restrided(tuple([shape[d] for d in dims]), tuple([strides[d] for d in dims]))
+
+    def expanded(self, shape: Shape) -> "View":
+        """The view broadcast to `shape`, which the caller has checked."""
+        if shape == self.shape:
+            return self
+        kept = [0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True)]
+        return self.restrided(shape, (0,) * (len(shape) - len(kept)) + tuple(kept))
+
+    def may_overlap(self, other: "View") -> bool:
+        if self.buffer is not other.buffer and not (self.buffer.address and other.buffer.address):
+            return False
+        gap = self.buffer.address + self.byte_offset - other.buffer.address - other.byte_offset
+        return -self.byte_extent < gap < other.byte_extent

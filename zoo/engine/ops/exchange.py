@@ -1,0 +1,109 @@
+"""Sharing memory with NumPy and, through DLPack, with other libraries."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo.engine import _core, dtypes, layout, tensors, tracing
+from zoo.engine.memory import Buffer, View
+
+if TYPE_CHECKING:
+    from zoo.engine.tensors import Tensor
+
+DLPACK_CPU = (1, 0)
+_DLPACK_CODES = {
+    "int32": 0,
+    "int64": 0,
+    "uint8": 1,
+    "float32": 2,
+    "float16": 2,
+    "bfloat16": 4,
+    "bool": 6,
+}
+
+
+def from_numpy(array: NDArray[Any]) -> Tensor:
+    """A tensor that shares the array's memory."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"from_numpy: expected an array, but got {type(array).__name__}")
+    dtype = dtypes.BY_NAME.get(array.dtype.name)
+    if dtype is None or not array.dtype.isnative:
+        raise TypeError(
+            f"from_numpy: there is no tensor type for {array.dtype}. Convert the array with "
+            f".astype() to one of: {', '.join(dtypes.BY_NAME)}."
+        )
+    steps = [
+        0 if size <= 1 else step for size, step in zip(array.shape, array.strides, strict=True)
+    ]
+    if not array.flags.aligned or any(step < 0 or step % dtype.itemsize for step in steps):
+        raise ValueError("from_numpy: the array is reversed or unaligned. Pass array.copy().")
+    strides = tuple(max(step, 0) // dtype.itemsize for step in array.strides)
+    nbytes = layout.extent(array.shape, strides) * dtype.itemsize
+    storage = _core.borrow(array.__array_interface__["data"][0], nbytes, array)
+    buffer = Buffer(nbytes, storage, writable=array.flags.writeable)
+    return tensors.Tensor.of(View(buffer, 0, array.shape, strides, dtype))
+
+
+def host_array(op: str, input: Tensor) -> NDArray[Any]:
+    """An array that shares the tensor's memory, for `op` to read."""
+    view = input._view
+    array: NDArray[Any] = np.ndarray(
+        view.shape,
+        view.dtype.numpy,
+        _host_storage(op, input),
+        view.byte_offset if view.size else 0,
+        tuple(stride * view.dtype.itemsize for stride in view.strides),
+    )
+    array.flags.writeable = view.buffer.is_writable
+    return array
+
+
+def _host_storage(op: str, input: Tensor) -> _core.Storage:
+    if tracing.is_tracing():
+        raise RuntimeError(
+            f"{op}: a tensor's value cannot be read on the host while tracing, because a replay "
+            "would not read it again. Return the tensor from the compiled function, or run eagerly."
+        )
+    return input._view.buffer.check_real(op)
+
+
+def numpy(input: Tensor) -> NDArray[Any]:
+    """An array that shares the tensor's memory."""
+    return host_array("numpy", input)
+
+
+def item(input: Tensor) -> Any:
+    if input.numel() != 1:
+        raise ValueError(f"item: a tensor of shape {input.shape} is not one number")
+    return host_array("item", input).item()
+
+
+def tolist(input: Tensor) -> Any:
+    return host_array("tolist", input).tolist()
+
+
+def to_dlpack(input: Tensor, *, copy: bool | None = None, **negotiation: object) -> Any:
+    # This version of the protocol cannot mark memory as read-only.
+    input = input.clone() if copy or not input._view.buffer.is_writable else input
+    view = input._view
+    code, bits = _DLPACK_CODES[view.dtype.name], view.dtype.itemsize * 8
+    storage = _host_storage("__dlpack__", input)
+    return _core.to_dlpack(storage, view.byte_offset, view.shape, view.strides, code, bits)
+
+
+def from_dlpack(source: Any) -> Tensor:
+    """A tensor that shares memory with any object that speaks DLPack."""
+    if not hasattr(source, "__dlpack__"):
+        raise TypeError(f"from_dlpack: {type(source).__name__} has no __dlpack__ method")
+    storage, sizes, steps, code, bits = _core.from_dlpack(source.__dlpack__())
+    known = {(_DLPACK_CODES[name], t.itemsize * 8): t for name, t in dtypes.BY_NAME.items()}
+    if (code, bits) not in known:
+        raise TypeError(f"from_dlpack: the type must be one of: {', '.join(dtypes.BY_NAME)}")
+    shape, dtype = tuple(sizes), known[code, bits]
+    strides = layout.dense_strides(shape) if steps is None else tuple(steps)
+    if min(strides, default=0) < 0 or storage.address % dtype.itemsize:
+        raise ValueError("from_dlpack: the tensor is reversed or unaligned. Pass a copy.")
+    return tensors.Tensor.of(View(Buffer(storage.nbytes, storage), 0, shape, strides, dtype))

@@ -1,0 +1,74 @@
+"""Where a plan's temporary buffers live."""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import ClassVar, NamedTuple
+
+from zoo.engine import _core
+from zoo.engine.memory import allocate_storage
+
+_CACHE_LINE = 64
+# Smaller buffers each get a place of their own: they are many, and sharing would save little.
+_WORTH_SHARING = 16 << 10
+
+
+class Lifetime(NamedTuple):
+    nbytes: int
+    first: int
+    last: int
+
+
+def lay_out(lifetimes: Sequence[Lifetime]) -> tuple[list[int], int]:
+    """Offsets at which no two buffers that are alive together overlap, and the bytes they span.
+
+    The largest go first, each into the lowest gap that fits.
+    """
+    offsets = [0] * len(lifetimes)
+    placed: list[tuple[int, int, int, int]] = []
+    total = 0
+    for index in sorted(range(len(lifetimes)), key=lambda i: -lifetimes[i].nbytes):
+        nbytes, first, last = lifetimes[index]
+        size = -(-nbytes // _CACHE_LINE) * _CACHE_LINE
+        offset = total
+        if size >= _WORTH_SHARING:
+            offset = 0
+            for start, end, _, _ in sorted(p for p in placed if p[2] <= last and first <= p[3]):
+                if start - offset >= size:
+                    break
+                offset = max(offset, end)
+            placed.append((offset, offset + size, first, last))
+        offsets[index] = offset
+        total = max(total, offset + size)
+    return offsets, total
+
+
+class Arena:
+    """One block for all living plans. It holds nothing between replays, so they can take turns."""
+
+    _shared: ClassVar["weakref.WeakSet[Arena]"] = weakref.WeakSet()
+    _turn: ClassVar[threading.Lock] = threading.Lock()
+
+    def __init__(self) -> None:
+        self._storage = _core.Storage(0)
+
+    @classmethod
+    def shared(cls) -> "Arena":
+        arena = next(iter(cls._shared), None) or cls()
+        cls._shared.add(arena)
+        return arena
+
+    @contextmanager
+    def borrowed(self, nbytes: int) -> Iterator[int]:
+        """The address of at least `nbytes`, for one replay."""
+        with self._turn:
+            if self._storage.nbytes < nbytes:
+                self._storage = _core.Storage(0)  # Never hold both blocks.
+                self._storage = allocate_storage(nbytes)
+            yield self._storage.address
+
+
+# The thread that held the turn does not exist in a child.
+os.register_at_fork(after_in_child=lambda: setattr(Arena, "_turn", threading.Lock()))

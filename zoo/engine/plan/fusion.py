@@ -1,0 +1,186 @@
+"""The passes. Each takes a list of nodes in running order and returns one that does the same.
+
+A buffer is temporary unless it is in `lasting`: something outside the plan can see those.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Set
+from dataclasses import replace
+
+from zoo.engine import _core, dtypes
+from zoo.engine.graph import Expr, Node, Sink, Source, parts, substitute
+from zoo.engine.memory import Buffer, View
+
+# Results this small cost nothing to keep, so they may be computed as early as they can be.
+_SMALL = 4096
+_CHEAP_OPS = {"add", "sub", "mul", "addcmul", "relu", "relu_backward", "round_bfloat16"}
+_LEAVES = {"load", "constant"}
+
+
+def fuse(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
+    nodes = inline(drop_dead(nodes, lasting), lasting, _has_one_map_reader)
+    nodes = drop_dead(merge(nodes, lasting), lasting)
+    return inline(nodes, lasting, _is_cheaper_than_memory)
+
+
+def drop_dead(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
+    """Remove the results that nothing reads."""
+    needed = set(lasting)
+    kept = []
+    for node in reversed(nodes):
+        sinks = [sink for sink in node.sinks if sink.view.buffer in needed]
+        if sinks or any(view.buffer in needed for view in node.writes):
+            kept.append(replace(node, sinks=sinks))
+            needed.update(view.buffer for view in kept[-1].inputs())
+    return kept[::-1]
+
+
+def inline(
+    nodes: list[Node], lasting: Set[Buffer], is_worthwhile: Callable[[Sink, list[Node]], bool]
+) -> list[Node]:
+    """Compute a map's value where it is read, so that it is never stored."""
+    nodes = list(nodes)
+    readers: dict[Buffer, set[int]] = defaultdict(set)
+    writers: dict[Buffer, list[int]] = defaultdict(list)
+    for place, node in enumerate(nodes):
+        for view in node.inputs():
+            readers[view.buffer].add(place)
+        for view in node.outputs():
+            writers[view.buffer].append(place)
+
+    def changes_between(view: View, first: int, last: int) -> bool:
+        times = writers[view.buffer]
+        return bisect_right(times, first) != bisect_right(times, last)
+
+    kept = []
+    for place, node in enumerate(nodes):
+        sink = node.sinks[0] if node.kernel == "map" and len(node.sinks) == 1 else None
+        if sink and sink.view.buffer not in lasting and _can_forward(node, sink):
+            users = sorted(readers[sink.view.buffer])
+            if (
+                users
+                and writers[sink.view.buffer] == [place]
+                and is_worthwhile(sink, [nodes[user] for user in users])
+                and not any(changes_between(view, place, users[-1]) for view in sink.expr.loads)
+            ):
+                updated = {u: new for u in users if (new := _with_value(nodes[u], node, sink))}
+                if len(updated) == len(users):
+                    for user, new in updated.items():
+                        nodes[user] = new
+                    for view in sink.expr.loads:
+                        readers[view.buffer].update(users)
+                    continue
+        kept.append(node)
+    return kept
+
+
+def _has_one_map_reader(sink: Sink, readers: list[Node]) -> bool:
+    return len(readers) == 1 and readers[0].kernel == "map"
+
+
+def _is_cheaper_than_memory(sink: Sink, readers: list[Node]) -> bool:
+    """Whether repeating the arithmetic in each reader moves fewer bytes than storing it would."""
+    ops = [part.op for part in parts([sink.expr]) if part.op not in _LEAVES]
+    whole_inputs = sum(0 not in view.strides for view in sink.expr.loads)
+    saves_traffic = whole_inputs <= 1 or (whole_inputs == 2 and len(readers) <= 2)
+    return saves_traffic and len(ops) <= 4 and _CHEAP_OPS.issuperset(ops)
+
+
+def _with_value(reader: Node, writer: Node, sink: Sink) -> Node | None:
+    """`reader` with the sink's expression in place of its loads, if they all match it."""
+    buffer = sink.view.buffer
+    if (
+        reader.is_integer != writer.is_integer
+        or any(view.buffer is buffer for view in reader.reads + reader.writes)
+        or any(view.buffer is buffer and view != sink.view for view in reader.inputs())
+    ):
+        return None
+    values = {sink.view: sink.expr}
+    done: dict[Expr, Expr] = {}
+    sources = [Source(loop, substitute(expr, values, done)) for loop, expr in reader.sources]
+    sinks = [Sink(kind, view, substitute(expr, values, done)) for kind, view, expr in reader.sinks]
+    fits = _fits(sink.expr for sink in sinks) and all(_fits([source.expr]) for source in sources)
+    return replace(reader, sources=sources, sinks=sinks) if fits else None
+
+
+def merge(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
+    """Move each map into the output stage of the last node that it waits for.
+
+    This is what puts batch-norm's sums in a convolution, and a parameter's update in the kernel
+    that makes its gradient. A map that cannot join still moves up, if that costs no memory.
+    """
+    when: dict[Node, tuple[int, int]] = {}
+    writer: dict[Buffer, Node] = {}
+    readers: dict[Buffer, list[Node]] = defaultdict(list)
+    for place, node in enumerate(nodes):
+        host, time = replace(node), (place, place)
+        inputs, outputs = node.inputs(), node.outputs()
+        if node.kernel == "map":
+            awaited = [writer[view.buffer] for view in inputs + outputs if view.buffer in writer]
+            awaited += [reader for view in outputs for reader in readers[view.buffer]]
+            last = max(awaited, key=when.__getitem__, default=None)
+            ready = when[last] if last else (-1, -1)
+            hosts = [last] if last else []
+            if all(_costs_no_memory(sink, lasting) for sink in node.sinks):
+                time = (ready[0], place)
+                # A map that passes over the same data anyway will do as well.
+                shared = [readers[view.buffer][-1:] for view in inputs if 0 not in view.strides]
+                hosts += [
+                    n for found in shared for n in found if n.kernel == "map" and when[n] > ready
+                ]
+            host = next((other for other in hosts if _absorb(other, node)), host)
+        when.setdefault(host, time)
+        for view in inputs:
+            readers[view.buffer].append(host)
+        for view in outputs:
+            writer[view.buffer], readers[view.buffer] = host, []
+    return sorted(when, key=when.__getitem__)
+
+
+def _costs_no_memory(sink: Sink, lasting: Set[Buffer]) -> bool:
+    return sink.kind != "store" or sink.view.buffer in lasting or sink.view.size <= _SMALL
+
+
+def _absorb(host: Node, guest: Node) -> bool:
+    """Give `host` the sinks of the map `guest`, if running them together changes nothing."""
+    if not host.loop or not guest.loop or host.is_integer != guest.is_integer:
+        return False
+    columns = {host.loop.columns, guest.loop.columns} - {None}
+    if host.loop.shape != guest.loop.shape or len(columns) > 1:
+        return False
+    # They may share a buffer only element for element, through one and the same view.
+    values = {sink.view: sink.expr for sink in host.sinks if _can_forward(host, sink)}
+    for made in host.outputs():
+        for view in guest.inputs() + guest.outputs():
+            if view.buffer is made.buffer and (view != made or made not in values):
+                return False
+    for sink in guest.sinks:
+        if any(view.buffer is sink.view.buffer for view in host.kernel_inputs()):
+            return False
+        if any(v.buffer is sink.view.buffer and v != sink.view for v in host.sink_inputs()):
+            return False
+    done: dict[Expr, Expr] = {}
+    overwritten = guest.outputs()
+    sinks = [sink for sink in host.sinks if sink.view not in overwritten]
+    sinks += [Sink(kind, view, substitute(expr, values, done)) for kind, view, expr in guest.sinks]
+    if not _fits(sink.expr for sink in sinks):
+        return False
+    host.sinks, host.loop = sinks, host.loop._replace(columns=next(iter(columns), None))
+    return True
+
+
+def _can_forward(node: Node, sink: Sink) -> bool:
+    """Whether loading the sink's tensor gives its expression's value, 16-bit rounding aside."""
+    dtype = sink.view.dtype
+    is_exact = dtype is dtypes.int64 if node.is_integer else dtype.is_floating_point
+    return sink.kind == "store" and (is_exact or dtype is dtypes.boolean)
+
+
+def _fits(results: Iterable[Expr]) -> bool:
+    """Whether one program can hold these, with a store and perhaps a copy for each."""
+    results = list(results)
+    found = parts(results)
+    distinct = {part.view or part for part in found}
+    copies = sum(result.op == "load" or result.op.startswith("round_") for result in results)
+    return len(distinct) + len(results) + copies <= _core.MAX_PROGRAM_LENGTH

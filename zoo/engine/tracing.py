@@ -1,0 +1,49 @@
+"""Recording what a function asks for, and what that depended on, without running any of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from zoo.engine import modes
+from zoo.engine.graph import Node
+from zoo.engine.memory import Buffer, View
+
+if TYPE_CHECKING:
+    from zoo.engine.tensors import Tensor
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.guards: list[tuple[Callable[[], object], object]] = []
+        # What each tensor from outside was like when first met. Tensors hash by identity.
+        self.requires_grad: dict[Tensor, bool] = {}
+        self.grads_found: dict[Tensor, View | None] = {}
+        # `.grad` as the traced code sees it. The real one changes only when the plan runs.
+        self.grads: dict[Tensor, Tensor | None] = {}
+
+    def stand_in(self, view: View) -> View:
+        """A view like `view`, of a buffer that each replay binds afresh."""
+        return view._replace(buffer=Buffer(view.byte_extent, None, self), offset=0)
+
+
+def is_tracing() -> bool:
+    return modes.current.trace is not None
+
+
+def suspended() -> AbstractContextManager[None]:
+    """Run ops at once, even while tracing: for state that must outlive the trace."""
+    return modes.using(trace=None)
+
+
+def guard(read: Callable[[], object]) -> None:
+    """Let the plan being traced be replayed only while `read()` gives what it gives now."""
+    if trace := modes.current.trace:
+        trace.guards.append((read, read()))
+
+
+def scope(**labels: object) -> AbstractContextManager[None]:
+    """Label the kernels launched within by `layer` or `phase`, for the profile."""
+    return modes.using(**labels)
