@@ -11,5 +11,6 @@ class ZooError(Exception):
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the closest choice, or all of them when none is close."""
     known = sorted(choices)
-    close = get_close_matches(word.lower(), known, n=1)
+    spelling = {choice.lower(): choice for choice in known}
+    close = [spelling[match] for match in get_close_matches(word.lower(), spelling, n=1)]
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known)}."
