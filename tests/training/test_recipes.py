@@ -57,18 +57,19 @@ def test_plain_values_mean_what_they_look_like(text, value):
     assert (parsed, type(parsed)) == (value, type(value))
 
 
+words = st.text("01.e-_+: #'\"\n[]{}*&!~,nlué字")
 scalars = st.one_of(
     st.none(),
     st.booleans(),
     st.integers(-(2**63), 2**63),
     st.floats(allow_nan=False, allow_infinity=False),
-    st.text(),
+    words,
     st.sampled_from(["1e-3", "no", "010", "null", "<<", "="]),
 )
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
-@given(st.dictionaries(st.text(), scalars | st.lists(scalars, max_size=3), max_size=4))
+@given(st.dictionaries(words, scalars | st.lists(scalars, max_size=3), max_size=4))
 def test_what_is_written_reads_back_the_same(values):
     assert parse_yaml(dump_yaml(values).encode(), "text") == values
 

@@ -25,7 +25,7 @@ class Device(StrEnum):
 RECIPE_HELP = "A name from `zoo list`, or a .yaml file."
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(metavar="KEY=VALUE...", help="Changes to the recipe, such as model.depth=32."),
+    typer.Argument(metavar="KEY=VALUE", help="Changes to the recipe, such as model.depth=32."),
 ]
 Data = Annotated[
     str | None,

@@ -94,6 +94,8 @@ def explain_errors(code: ModelCode | None) -> Iterator[None]:
         places = [place for place in places if code and code.owns(place[0])]
         if not places:
             raise
+        if "while tracing" in cause:
+            cause += "\nTo read values inside a model, add --eager."
         filename, line = places[-1]
         raise ZooError(
             f"{filename}, line {line or 1}:\n    {linecache.getline(filename, line or 1).strip()}\n"

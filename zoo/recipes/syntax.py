@@ -4,7 +4,7 @@ PyYAML alone follows version 1.1, where `1e-3` is text, `no` is false and `010` 
 """
 
 import re
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 
@@ -29,7 +29,7 @@ _RESOLVERS = {
 
 
 class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers: ClassVar[Any] = _RESOLVERS
+    yaml_implicit_resolvers = _RESOLVERS
     depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -60,7 +60,7 @@ _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value.replace("_"
 
 
 class _Dumper(yaml.SafeDumper):
-    yaml_implicit_resolvers: ClassVar[Any] = _RESOLVERS
+    yaml_implicit_resolvers = _RESOLVERS
 
     def ignore_aliases(self, data: Any) -> bool:
         return True

@@ -5,22 +5,25 @@ from pathlib import Path
 
 from zoo.files import atomic_write
 from zoo.training.run_folder import Row
+from zoo.training.trainer import Trainer
 
 MAX_MARKED_POINTS = 60
 
 
-def draw_curves(path: Path, rows: Sequence[Row], steps_per_epoch: int, title: str) -> None:
+def draw_curves(path: Path, rows: Sequence[Row], trainer: Trainer) -> None:
     from matplotlib.figure import Figure  # Slower to import than all the rest of zoo.
     from matplotlib.ticker import PercentFormatter
 
-    epochs = [row["step"] / steps_per_epoch for row in rows]
+    epochs = [row["step"] / trainer.steps_per_epoch for row in rows]
+    # Smoothing puts a floor under the training loss, which would otherwise look like a fault.
+    training = "training, with label smoothing" if trainer.recipe.label_smoothing else "training"
     marker = "." if len(rows) <= MAX_MARKED_POINTS else ""
     figure = Figure(figsize=(10, 4))
     figure.subplots_adjust(left=0.07, right=0.98, bottom=0.13, top=0.84, wspace=0.2)
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(f"{type(trainer.model).__name__} on {trainer.dataset.name}", parse_math=False)
     loss, accuracy = figure.subplots(1, 2)
     for axes, key, label, colour in (
-        (loss, "train_loss", "training", "C0"),
+        (loss, "train_loss", training, "C0"),
         (loss, "val_loss", "held out", "C1"),
         (accuracy, "val_accuracy", "held out", "C1"),
     ):

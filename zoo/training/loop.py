@@ -140,9 +140,7 @@ class Loop:
 
     def _draw(self) -> None:
         if self.rows:
-            model, data = type(self.trainer.model).__name__, self.trainer.dataset.name
-            title = f"{model} on {data}"
-            draw_curves(self.folder.curves, self.rows, self.trainer.steps_per_epoch, title)
+            draw_curves(self.folder.curves, self.rows, self.trainer)
         self._drawn_at = time.perf_counter()
 
     def _kept(self) -> str:
