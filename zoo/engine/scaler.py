@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from zoo.engine.autograd import no_grad
-from zoo.engine.tensors import Tensor
-
 from zoo.engine import dtypes, ops, tracing
+from zoo.engine.autograd import no_grad
 from zoo.engine.optim import Optimizer
+from zoo.engine.tensors import Tensor
 
 
 class _Settings(NamedTuple):

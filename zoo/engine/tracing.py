@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 class Trace:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        self.guards: list[tuple[Callable[[], object], object]] = []
+        self.guards: dict[Callable[[], object], object] = {}
+        self.effects: list[Callable[[], object]] = []
         # What each tensor from outside was like when first met. Tensors hash by identity.
         self.requires_grad: dict[Tensor, bool] = {}
         self.grads_found: dict[Tensor, View | None] = {}
@@ -39,9 +40,18 @@ def suspended() -> AbstractContextManager[None]:
 
 
 def guard(read: Callable[[], object]) -> None:
-    """Let the plan being traced be replayed only while `read()` gives what it gives now."""
+    """Let the plan being traced be replayed only while `read()` gives what it gives now.
+
+    If the same reader comes again, its first value stands: guards are checked before a replay.
+    """
+    if (trace := modes.current.trace) and read not in trace.guards:
+        trace.guards[read] = read()
+
+
+def repeat(effect: Callable[[], object]) -> None:
+    """Call `effect` after each replay of the plan being traced."""
     if trace := modes.current.trace:
-        trace.guards.append((read, read()))
+        trace.effects.append(effect)
 
 
 def scope(**labels: object) -> AbstractContextManager[None]:

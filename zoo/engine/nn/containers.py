@@ -50,7 +50,7 @@ class _ModuleSequence(Module):
         return module
 
     def append(self, module: Module) -> Self:
-        index = len(self)
+        index = len(self._modules)
         while str(index) in self._modules:  # A slice of a Sequential keeps its layers' names.
             index += 1
         self.add_module(str(index), self._checked(module))

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from zoo.engine.autograd import no_grad
-from zoo.engine.tensors import Tensor
 
 from zoo.engine import ops
+from zoo.engine.autograd import no_grad
+from zoo.engine.tensors import Tensor
 
 _GAINS = {
     "linear": 1.0,

@@ -3,13 +3,12 @@
 import math
 from typing import ClassVar
 
-from zoo.engine.tensors import Tensor
-
 from zoo.engine import dtypes, ops
 from zoo.engine.nn import functional, init
 from zoo.engine.nn.functional.layers import Size2d, check_named_padding, pair
 from zoo.engine.nn.module import Module
 from zoo.engine.nn.parameter import Parameter
+from zoo.engine.tensors import Tensor
 
 
 def _check_counts(layer: Module, **counts: int) -> None:

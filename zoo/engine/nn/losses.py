@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from zoo.engine.tensors import Tensor
-
 from zoo.engine.nn import functional
 from zoo.engine.nn.stateless import Configured
+from zoo.engine.tensors import Tensor
 
 
 class _Loss(Configured):

@@ -4,12 +4,11 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
+from zoo.engine import tracing, watching
 from zoo.engine.autograd import no_grad
-from zoo.engine.tensors import Tensor
-
-from zoo.engine import tracing
 from zoo.engine.nn.parameter import Parameter
 from zoo.engine.nn.utils import clear_grads
+from zoo.engine.tensors import Tensor
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
@@ -38,11 +37,6 @@ class RemovableHandle:
 
 
 Hooks = dict[RemovableHandle, Callable[..., Any]]
-
-
-def _same(old: object, new: object) -> bool:
-    plain = type(old) is type(new) and isinstance(new, int | float | str)
-    return old is new or (plain and old == new)
 
 
 def _join(prefix: str, name: str) -> str:
@@ -86,6 +80,7 @@ class Module:
         if not tracing.is_tracing():
             return self._run(args, kwargs)
         self._guard()
+        watching.watch(self.forward, args, kwargs, ignored="training")
         with tracing.scope(layer=self):
             return self._run(args, kwargs)
 
@@ -134,7 +129,11 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         table = self._registry_of(name)
-        if isinstance(value, Parameter):
+        if name == "training":
+            self._guard()
+            vars(self).update(training=value)
+            tracing.repeat(lambda: vars(self).update(training=value))
+        elif isinstance(value, Parameter):
             self._register("_parameters", name, value, Parameter)
         elif table is not None and not (table == "_buffers" and isinstance(value, Module)):
             kinds = {"_parameters": Parameter, "_buffers": Tensor, "_modules": Module}
@@ -142,9 +141,9 @@ class Module:
         elif isinstance(value, Module):
             self._register("_modules", name, value, Module)
         else:
-            unchanged = name in vars(self) and _same(vars(self)[name], value)
+            unchanged = name in vars(self) and watching.is_same(vars(self)[name], value)
             super().__setattr__(name, value)
-            if name != "training" and not unchanged:
+            if not unchanged:
                 self._revise()
 
     def __delattr__(self, name: str) -> None:

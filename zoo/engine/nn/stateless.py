@@ -2,12 +2,11 @@
 
 from typing import Any, ClassVar
 
-from zoo.engine.tensors import Tensor
-
 from zoo.engine.nn import functional
 from zoo.engine.nn.functional.activations import check_probability
 from zoo.engine.nn.functional.layers import Size2d
 from zoo.engine.nn.module import Module
+from zoo.engine.tensors import Tensor
 
 
 class Configured(Module):

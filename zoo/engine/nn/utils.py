@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterable
 
+from zoo.engine import ops, tracing
 from zoo.engine.autograd import no_grad
 from zoo.engine.tensors import Tensor
-
-from zoo.engine import ops, tracing
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:

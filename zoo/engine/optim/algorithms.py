@@ -4,11 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from zoo.engine.tensors import Tensor
-
 from zoo.engine import ops
 from zoo.engine.optim.group import ParamGroup
 from zoo.engine.optim.optimizer import Optimizer, Params, State
+from zoo.engine.tensors import Tensor
 
 
 class _Descent(Optimizer):

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
-from zoo.engine.autograd import no_grad
-from zoo.engine.tensors import Tensor
-
 from zoo.engine import dtypes, ops, tracing
+from zoo.engine.autograd import no_grad
 from zoo.engine.nn.utils import clear_grads
 from zoo.engine.optim.group import ParamGroup, check_rate, guard_identity
+from zoo.engine.tensors import Tensor
 
 Params = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 State = dict[str, Tensor]

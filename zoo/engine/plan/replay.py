@@ -1,96 +1,42 @@
 """One trace of a function: when it still holds, and how to repeat its effects."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from zoo.engine import autograd, modes
-from zoo.engine.memory import Buffer, View
+from zoo.engine.memory import Buffer
 from zoo.engine.plan import trees
+from zoo.engine.plan.call import Call, Place, form
 from zoo.engine.plan.executable import Executable
 from zoo.engine.plan.fusion import fuse
 from zoo.engine.tensors import Tensor
 from zoo.engine.tracing import Trace
 
 
-class Place(NamedTuple):
-    """Where a traced buffer is, for one call."""
-
-    buffer: Buffer
-    offset: int = 0
-
-
-class Call:
-    """The arguments of one call, split into what keys a plan and what is bound to it."""
-
-    def __init__(self, arguments: Any, pinned: set[Buffer]) -> None:
-        self.arguments = arguments
-        self.tensors: dict[Tensor, int] = {}
-        nesting = trees.structure(self._describe, arguments)
-        # Tensors that share a buffer keep their distance; where the buffer is does not matter.
-        starts: dict[Buffer, int] = {}
-        for view in (tensor._view for tensor in self.tensors):
-            starts[view.buffer] = min(view.offset, starts.get(view.buffer, view.offset))
-        self.places = {b: Place(b, start) for b, start in starts.items() if b not in pinned}
-        numbers = {buffer: number for number, buffer in enumerate(self.places)}
-        self.key = (
-            nesting,
-            *(
-                (
-                    numbers.get(view.buffer, view.buffer),
-                    view.offset - (starts[view.buffer] if view.buffer in numbers else 0),
-                    _form(view),
-                    tensor.requires_grad,
-                    tensor.is_leaf,
-                )
-                for tensor in self.tensors
-                for view in [tensor._view]
-            ),
-        )
-
-    def _describe(self, leaf: Any) -> Hashable:
-        if isinstance(leaf, Tensor):
-            leaf._view.buffer.check_real("compile")
-            return self.tensors.setdefault(leaf, len(self.tensors))
-        if not isinstance(leaf, Hashable):
-            raise TypeError(
-                f"compile: an argument of type {type(leaf).__name__} cannot key a plan. Pass "
-                "tensors (see from_numpy), plain values, or tuples, lists and dicts of them."
-            )
-        return type(leaf), leaf
-
-
-def _form(view: View | None) -> Hashable:
-    return view and (view.shape, view.strides, view.dtype)
-
-
 class Replay:
     def __init__(self, function: Callable[[Any], Any], call: Call) -> None:
         self._trace = trace = Trace()
-        self._slots = {buffer: Buffer(0, None, trace) for buffer in call.places}
-        proxies = [self._proxy(tensor, call) for tensor in call.tensors]
+        slots = {buffer: Buffer(0, None, trace) for buffer in call.places}
+        self._arguments = list(slots.values())
+        proxies = [_proxy(tensor, call, slots) for tensor in call.tensors]
         self._positions = {proxy: position for position, proxy in enumerate(proxies)}
-        for proxy, tensor in zip(proxies, call.tensors, strict=True):
-            proxy._grad = tensor._grad
 
         def swap(leaf: Any) -> Any:
             return proxies[call.tensors[leaf]] if isinstance(leaf, Tensor) else leaf
 
         with modes.using(trace=trace):
             self._results = function(trees.map_leaves(swap, call.arguments))
-        self._arguments = list(self._slots.values())
-        self._slots.clear()
+        # Where the function froze a tensor or unfroze one, each replay does too.
+        found = trace.requires_grad | {
+            proxy: tensor._requires_grad
+            for proxy, tensor in zip(proxies, call.tensors, strict=True)
+            if proxy is not tensor
+        }
+        self._flags_left = {t: not flag for t, flag in found.items() if t._requires_grad != flag}
         for proxy in proxies:
-            proxy._grad = None
+            if proxy not in call.tensors:
+                proxy._grad = None
         self._build()
-
-    def _proxy(self, tensor: Tensor, call: Call) -> Tensor:
-        view = tensor._view
-        if view.buffer in call.places:
-            start = call.places[view.buffer].offset
-            view = view._replace(buffer=self._slots[view.buffer], offset=view.offset - start)
-        proxy = Tensor.of(view)
-        proxy._requires_grad, proxy._step = tensor._requires_grad, tensor.grad_fn
-        return proxy
 
     def _build(self) -> None:
         trace = self._trace
@@ -103,16 +49,21 @@ class Replay:
         leaving: list[Any] = list(self._grads_left.values())
         trees.map_leaves(leaving.append, self._results)
         shown = [tensor._view for tensor in leaving if isinstance(tensor, Tensor)]
+        for view in shown:
+            if view.buffer.trace is not trace:
+                view.buffer.check_real("compile")
 
         given = [*self._arguments, *(v.buffer for v in self._grads_found.values() if v)]
         touched = [view for node in trace.nodes for view in node.inputs() + node.outputs()]
-        self.captured = {view.buffer for view in touched + shown if view.buffer.storage}
-        self._fresh = list({view.buffer for view in shown}.difference(given, self.captured))
-        self._captured_addresses = [buffer.address for buffer in self.captured]
-        bound = [*given, *self._fresh, *self.captured]
+        captured = {view.buffer for view in touched + shown if view.buffer.storage}
+        self._captured = {buffer: Place.whole(buffer) for buffer in captured}
+        # The real buffers that the function got at, other than through its arguments' stand-ins.
+        self.reached = captured | {t._view.buffer for t in (*trace.grads, *trace.requires_grad)}
+        self._fresh = list({view.buffer for view in shown}.difference(given, captured))
+        bound = [*given, *self._captured, *self._fresh]
         nodes = fuse(trace.nodes, set(bound))
         written = {view.buffer for node in nodes for view in node.outputs()}
-        self._changed = list(written.intersection([*given, *self.captured]))
+        self._changed = written.intersection([*given, *captured])
         self.executable = Executable(nodes, bound)
         trace.nodes = []
 
@@ -121,12 +72,12 @@ class Replay:
         tensors = list(call.tensors)
         for owner, view in self._grads_found.items():
             grad = self._real(owner, tensors)._grad
-            if _form(None if grad is None else grad._view) != _form(view):
+            if form(None if grad is None else grad._view) != form(view):
                 return False
         flags = self._trace.requires_grad.items()
-        return all(t._requires_grad is flag for t, flag in flags) and all(
-            read() == value for read, value in self._trace.guards
-        )
+        return all(
+            tensor in self._positions or tensor._requires_grad is flag for tensor, flag in flags
+        ) and all(read() == value for read, value in self._trace.guards.items())
 
     def _real(self, owner: Tensor, tensors: Sequence[Tensor]) -> Tensor:
         return tensors[self._positions[owner]] if owner in self._positions else owner
@@ -134,34 +85,68 @@ class Replay:
     def run(self, call: Call) -> Any:
         tensors = list(call.tensors)
         places = dict(zip(self._arguments, call.places.values(), strict=True))
-        sizes = {t._view.buffer: t.dtype.itemsize for t in tensors}
         for owner, view in self._grads_found.items():
             if view and (grad := self._real(owner, tensors)._grad) is not None:
-                places[view.buffer] = Place(grad._view.buffer, grad._view.offset)
-                sizes[grad._view.buffer] = grad.dtype.itemsize
-        addresses = [buffer.address + offset * sizes[buffer] for buffer, offset in places.values()]
-        for buffer in self._fresh:
-            places[buffer] = Place(Buffer.allocate(buffer.nbytes))
-            addresses.append(places[buffer].buffer.address)
+                places[view.buffer] = Place.of(grad._view)
+        places |= self._captured
+        self._check_apart(places)
         for buffer in self._changed:
-            (places[buffer].buffer if buffer in places else buffer).mark_changed("compile")
-        self.executable.run(addresses + self._captured_addresses)
+            places[buffer].buffer.mark_changed("compile")
+        # Gradients that the function discards go before new ones are allocated.
+        for owner in self._grads_left.keys() - self._grads_found.keys():
+            self._real(owner, tensors)._grad = None
+        places |= {buffer: Place.whole(Buffer.allocate(buffer.nbytes)) for buffer in self._fresh}
+        self.executable.run([place.start for place in places.values()])
 
         def realised(leaf: Any) -> Any:
             if not isinstance(leaf, Tensor):
                 return leaf
-            if leaf in self._positions or leaf._view.buffer not in places:
+            if leaf in self._positions or leaf._view.buffer.storage:
                 return self._real(leaf, tensors)
-            buffer, offset = places[leaf._view.buffer]
-            result = Tensor.of(
-                leaf._view._replace(buffer=buffer, offset=offset + leaf._view.offset)
-            )
-            if leaf._step:
-                # Backward must fail here, rather than leave out a part of the gradient.
-                result._step = autograd.Step("compile", result, (), lambda grad, needs: ())
-                result._step.trace = self._trace
-            return result
+            return self._result(leaf, places[leaf._view.buffer])
 
         for owner, grad in self._grads_left.items():
             self._real(owner, tensors)._grad = realised(grad)
+        for owner, flag in self._flags_left.items():
+            self._real(owner, tensors).requires_grad = flag
+        for effect in self._trace.effects:
+            effect()
         return trees.map_leaves(realised, self._results)
+
+    def _result(self, traced: Tensor, place: Place) -> Tensor:
+        view = traced._view
+        result = Tensor.of(view._replace(buffer=place.buffer, offset=place.offset + view.offset))
+        if traced._step:
+            # Backward must fail here, rather than leave out a part of the gradient.
+            result._step = autograd.Step("compile", result, (), lambda grad, needs: ())
+            result._step.trace = self._trace
+        return result
+
+    def _check_apart(self, places: Mapping[Buffer, Place]) -> None:
+        """The passes reorder the uses of two buffers, so none that changes may overlap another."""
+        spans = sorted((p.start, p.end, traced in self._changed) for traced, p in places.items())
+        end_of_any = end_of_changed = 0
+        for start, end, is_changed in spans:
+            if start < min(end, end_of_any if is_changed else end_of_changed):
+                raise ValueError(
+                    "compile: the function changes memory that it reaches under two names, such as "
+                    "one array given to from_numpy twice, or a .grad that is also an argument. "
+                    "Use one tensor for both, or a clone."
+                )
+            if end > end_of_any:
+                end_of_any = end
+            if is_changed and end > end_of_changed:
+                end_of_changed = end
+
+
+def _proxy(tensor: Tensor, call: Call, slots: Mapping[Buffer, Buffer]) -> Tensor:
+    """What the traced function gets in place of the argument `tensor`."""
+    if call.is_itself(tensor):
+        return tensor
+    view = tensor._view
+    if place := call.places.get(view.buffer):
+        view = view._replace(buffer=slots[view.buffer], offset=view.offset - place.offset)
+    proxy = Tensor.of(view)
+    proxy._requires_grad, proxy._step = tensor._requires_grad, tensor.grad_fn
+    proxy._grad = tensor._grad
+    return proxy

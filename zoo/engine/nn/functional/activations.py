@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable
 
-from zoo.engine.tensors import Tensor
-
 from zoo.engine import dtypes, ops
+from zoo.engine.tensors import Tensor
 
 
 def _activate(

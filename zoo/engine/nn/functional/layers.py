@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from zoo.engine.tensors import Tensor
-
 from zoo.engine import ops
+from zoo.engine.tensors import Tensor
 
 Size2d = int | Sequence[int]
 

@@ -1,9 +1,8 @@
 """Losses. All compute in float32, whatever the type of their input."""
 
-from zoo.engine.tensors import Tensor
-
 from zoo.engine import dtypes, ops
 from zoo.engine.nn.functional.activations import check_probability, softplus
+from zoo.engine.tensors import Tensor
 
 
 def _reduce(name: str, losses: Tensor, reduction: str, total: Tensor | None = None) -> Tensor:
