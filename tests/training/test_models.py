@@ -53,7 +53,7 @@ def test_names_are_torchvisions():
     [
         ("zoo.cli", "numpy pydantic matplotlib rich"),
         ("zoo.training.classify, zoo.models.catalogue", "pydantic matplotlib rich"),
-        ("zoo.training.runs", "matplotlib"),
+        ("zoo.training.runs", "matplotlib ml_dtypes"),
     ],
 )
 def test_heavy_libraries_wait_until_they_are_needed(modules, heavy):

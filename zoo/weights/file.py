@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  # Teaches NumPy, and so safetensors, the type bfloat16.
 import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ValidationError
@@ -46,7 +45,10 @@ def read_weights(path: Path) -> Weights:
         path.open("rb").close()  # safetensors calls every failure to open "no such file".
         with safe_open(path, framework="np") as file:
             header = _parse_header(path, (file.metadata() or {}).get(HEADER_KEY))
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            names = file.keys()
+            if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
+                import ml_dtypes  # noqa: F401  # Teaches NumPy bfloat16, but is slow to import.
+            arrays = {name: file.get_tensor(name) for name in names}
     except OSError as error:
         raise ZooError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (SafetensorError, TypeError, AttributeError) as error:  # The last two: unknown types.
