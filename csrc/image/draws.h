@@ -27,11 +27,11 @@ constexpr uint64_t kOrderStreams = uint64_t{0xDA7A0001} << 32;
 constexpr uint64_t kCropStreams = uint64_t{0xDA7A0002} << 32;
 
 // An epoch visits the samples in the order of these keys.
-inline uint64_t order_key(uint64_t seed, uint32_t epoch, uint64_t sample) {
+ZOO_FORMULA uint64_t order_key(uint64_t seed, uint32_t epoch, uint64_t sample) {
   return math::random_bits(seed, kOrderStreams + epoch, sample);
 }
 
-inline Crop draw_crop(const Augmentation& how, uint64_t sample) {
+ZOO_FORMULA Crop draw_crop(const Augmentation& how, uint64_t sample) {
   const uint64_t bits = math::random_bits(how.seed, kCropStreams + how.epoch, sample);
   const uint64_t choices = 2 * static_cast<uint64_t>(how.shift) + 1;
   const auto offset = [&](uint64_t field) {

@@ -80,6 +80,7 @@ def test_a_recipe_needs_no_download_and_has_every_convolution_in_both_passes():
     for name in (f"layer{stage}.0.conv{number}" for stage in (1, 2, 3) for number in (1, 2)):
         assert min(layers[name][key] for key in ("forward_ms", "backward_ms", "share_of_peak")) > 0
     assert "layer1.1.conv1" not in layers
+    assert list(layers).index("conv1") < list(layers).index("layer1.0.bn1")
     for view in ("layers", "kernels", "calls"):
         assert sum(row["share_of_step"] for row in report[view]) == pytest.approx(1)
 

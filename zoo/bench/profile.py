@@ -31,10 +31,11 @@ class Breakdown:
         return self._sum(self.kernels)
 
     def by_layer(self) -> list[Row]:
-        groups = defaultdict(list)
+        """In the model's order, as a plan runs some kernels long before their layer's turn."""
+        groups: dict[str, list[engine.KernelTime]] = {name: [] for name in self._names().values()}
         for name, kernel in zip(self._layer_names(), self.kernels, strict=True):
-            groups[name].append(kernel)
-        return [{"layer": name} | self._sum(group) for name, group in groups.items()]
+            groups.setdefault(name, []).append(kernel)
+        return [{"layer": name} | self._sum(group) for name, group in groups.items() if group]
 
     def by_kernel(self) -> list[Row]:
         groups = defaultdict(list)
@@ -52,8 +53,11 @@ class Breakdown:
             for name, kernel in zip(self._layer_names(), self.kernels, strict=True)
         ]
 
+    def _names(self) -> dict[int, str]:
+        return {id(layer): name or "(model)" for name, layer in self.model.named_modules()}
+
     def _layer_names(self) -> list[str]:
-        names = {id(layer): name or "(model)" for name, layer in self.model.named_modules()}
+        names = self._names()
         return [
             names.get(id(kernel.layer), "(optimizer)" if kernel.phase == "update" else "(loss)")
             for kernel in self.kernels

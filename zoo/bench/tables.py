@@ -1,6 +1,8 @@
 """Benchmarks and profiles as tables that fit 80 columns. They read what `--json` prints."""
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from rich import box
@@ -55,7 +57,7 @@ def _bench_notes(report: Report) -> Iterable[str]:
         yield "A stopped side's step was too slow to wait for. Try a smaller --batch-size."
     spreads = [side["spread"] for side in (*results, *peers) if side]
     if None in spreads:
-        yield "Steps were so slow that only one round ran. Raise --seconds for more."
+        yield "There was time for only one round. Raise --seconds for more."
     if (spread := max(filter(None, spreads), default=0)) > NOISY_SPREAD:
         yield f"Rounds differed by up to {spread:.0%}. Stop other programs, or raise --seconds."
 
@@ -83,7 +85,7 @@ def _layers(report: Report) -> Table:
 
 
 def _kernels(report: Report) -> Table:
-    table = _table(["Kernel", "Pass"], ["Calls", "ms", "Step", "GFLOP/s", "Peak", "GB/s"])
+    table = _table(["Kernel", "Pass"], ["N", "ms", "Step", "GFLOP/s", "Peak", "GB/s"])
     for row in report["kernels"]:
         times = str(row["calls"]), f"{row['ms']:.2f}"
         rate = _figure(row["gb_per_second"])
@@ -92,10 +94,13 @@ def _kernels(report: Report) -> Table:
 
 
 def _calls(report: Report) -> Table:
-    table = _table(["Layer", "Kernel", "Pass"], ["ms", "GFLOP/s", "Peak", "GB/s"])
-    for row in report["calls"]:
-        names = Text(row["layer"]), Text(row["kernel"]), _pass(row)
-        table.add_row(*names, f"{row['ms']:.2f}", *_shares(row)[1:], _figure(row["gb_per_second"]))
+    table = _table(["Layer, kernel", "Pass"], ["ms", "Step", "GFLOP/s", "Peak", "GB/s"])
+    # A layer heads its calls, as both names do not fit on one line.
+    for layer, rows in groupby(report["calls"], key=itemgetter("layer")):
+        table.add_row(Text(layer), style="bold")
+        for row in rows:
+            figures = f"{row['ms']:.2f}", *_shares(row), _figure(row["gb_per_second"])
+            table.add_row(Text(f" {row['kernel']}"), _pass(row), *figures)
     return table
 
 

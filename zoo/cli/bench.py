@@ -28,7 +28,7 @@ def bench(
     workloads: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[WORKLOAD]...", help="resnet20, resnet18-cifar or vgg16-cifar; by default all."
+            metavar="WORKLOAD", help="resnet20, resnet18-cifar or vgg16-cifar; by default all."
         ),
     ] = None,
     against: Annotated[
