@@ -65,7 +65,8 @@ struct Strided {
 };
 
 template <class To, class From>
-void copy_block(Strided<To> to, Strided<const From> from, int64_t rows, int64_t columns) {
+[[gnu::noinline]] void copy_block(Strided<To> to, Strided<const From> from, int64_t rows,
+                                  int64_t columns) {
   if (to.row_stride == columns * to.column_stride &&
       from.row_stride == columns * from.column_stride) {
     columns *= rows;
@@ -73,7 +74,8 @@ void copy_block(Strided<To> to, Strided<const From> from, int64_t rows, int64_t 
   }
   for (; rows > 0; --rows, to.data += to.row_stride, from.data += from.row_stride) {
     if (to.column_stride == 1 && from.column_stride == 1) {
-      ZOO_INDEPENDENT for (int64_t i = 0; i < columns; ++i) to.data[i] = convert<To>(from.data[i]);
+      ZOO_INDEPENDENT _Pragma("GCC unroll 4") for (int64_t i = 0; i < columns; ++i) to.data[i] =
+          convert<To>(from.data[i]);
     } else if (to.column_stride == 1 && from.column_stride == 0) {
       const To value = convert<To>(*from.data);
       for (int64_t i = 0; i < columns; ++i) to.data[i] = value;

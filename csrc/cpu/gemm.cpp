@@ -9,6 +9,9 @@ constexpr int kVectors = kPanel / kLanes;
 // A stretch of one panel stays in L1 while every row passes over it.
 constexpr int64_t kDepthStep = kPanel > 16 ? 128 : 256;
 
+// From this depth on, the factors and the result are unlikely to be in a near cache.
+constexpr int64_t kLongDepth = 64;
+
 // Narrow tiles are taller, so that enough sums are in flight to hide the multiplier's latency.
 constexpr int most_rows(int vectors) { return vectors * 2 <= kVectors ? 12 : 6; }
 
@@ -22,9 +25,10 @@ struct Strip {
   int64_t out_stride;
   int64_t depth;
   bool accumulate;
-  // The stretch of the right-hand factor that comes next, fetched a share with each tile.
-  const float* upcoming;
-  int64_t upcoming_lines;
+  // Fetched a share with each tile: the right-hand factor's next stretch, and the caller's choice.
+  Lines upcoming = {};
+  Lookahead* lookahead = nullptr;
+  int64_t upcoming_share = 0, lookahead_share = 0;
 };
 
 template <bool kPaired>
@@ -42,8 +46,14 @@ void tiles(Strip& strip, int64_t count) {
   const int64_t row_stride = strip.row_stride, depth_stride = strip.depth_stride;
   const int64_t right_stride = strip.right_stride, out_stride = strip.out_stride;
   for (; count > 0; --count) {
-    for (int64_t line = 0; line < strip.upcoming_lines; ++line, strip.upcoming += kLineFloats) {
-      __builtin_prefetch(strip.upcoming, 0, 2);
+    strip.upcoming.fetch(strip.upcoming_share);
+    if (strip.lookahead_share) strip.lookahead->fetch(strip.lookahead_share);
+    if (strip.depth >= kLongDepth) {
+      ZOO_UNROLL for (int i = 0; i < kRows; ++i) {
+        ZOO_UNROLL for (int j = 0; j < kWide * kLanes; j += kLineFloats) {
+          __builtin_prefetch(strip.out + i * out_stride + j, 1);
+        }
+      }
     }
     Vec sums[kRows][kWide] = {};
     const float *left = strip.left, *right = strip.right;
@@ -87,7 +97,7 @@ constexpr auto tiles_by_width(std::integer_sequence<int, kIndex...>) {
 }
 
 template <bool kPaired>
-void run_strip(Strip strip, int64_t rows, int64_t columns) {
+ZOO_INLINE void run_strip(Strip& strip, int64_t rows, int64_t columns) {
   static constexpr auto kTiles =
       tiles_by_width<kPaired>(std::make_integer_sequence<int, kVectors>());
   const int vectors = int(divide_up(columns, kLanes));
@@ -95,7 +105,7 @@ void run_strip(Strip strip, int64_t rows, int64_t columns) {
   // Tiles of two neighbouring heights cover the rows, so that no short one is left at the end.
   const uint32_t tallest = most_rows(vectors), count = (uint32_t(rows) + tallest - 1) / tallest;
   const uint32_t height = uint32_t(rows) / count, taller = uint32_t(rows) % count;
-  strip.upcoming_lines = (uint32_t(strip.upcoming_lines) + count - 1) / count;
+  if (strip.upcoming.count) strip.upcoming_share = uint32_t(strip.upcoming.count) / count + 1;
   if (taller) by_height[height](strip, taller);
   by_height[height - 1](strip, count - taller);
 }
@@ -125,24 +135,41 @@ void pair_columns(float* to, int64_t to_stride, const float* from, int64_t from_
   }
 }
 
+// The lines of the lookahead for each tile to fetch, if the depth takes `passes`.
+int64_t share_for_tile(const Product& product, int64_t passes) {
+  if (!product.lookahead) return 0;
+  const int64_t tiles = divide_up(product.rows, 6) * divide_up(product.columns, kPanel) * passes;
+  return divide_up(product.lookahead->lines(), tiles * product.turns);
+}
+
 void multiply_floats(Product product, Left left, Right right, float* out, int64_t out_stride,
                      bool accumulate) {
   const bool is_packed = right.depth_stride <= kPanel && right.panel_stride != kPanel;
-  const int64_t step =
-      product.depth > kDepthStep ? Blocks(product.depth, kDepthStep).size : product.depth;
+  const int64_t passes = divide_up(product.depth, kDepthStep);
+  const int64_t step = passes > 1 ? divide_up(product.depth, passes) : product.depth;
+  const int64_t share = share_for_tile(product, passes);
   for (int64_t k = 0; k < product.depth; k += step) {
     const int64_t depth = std::min(step, product.depth - k);
     const float* panel = right.data + k * right.depth_stride;
     for (int64_t column = 0; column < product.columns; column += kPanel) {
-      const float* next = panel + right.panel_stride;
-      const bool wraps = column + kPanel >= product.columns && k + step < product.depth;
-      run_strip<false>(
-          {left.data + k * left.depth_stride, left.row_stride, left.depth_stride, panel,
-           right.depth_stride, out + column, out_stride, depth, accumulate || k > 0,
-           wraps ? right.data + (k + step) * right.depth_stride : next,
-           is_packed && depth >= 64 ? depth * right.depth_stride / kLineFloats : 0},
-          product.rows, std::min(kPanel, product.columns - column));
-      panel = next;
+      Strip strip{left.data + k * left.depth_stride,
+                  left.row_stride,
+                  left.depth_stride,
+                  panel,
+                  right.depth_stride,
+                  out + column,
+                  out_stride,
+                  depth,
+                  accumulate || k > 0};
+      panel += right.panel_stride;
+      if (is_packed && depth >= kLongDepth) {
+        const bool wraps = column + kPanel >= product.columns && k + step < product.depth;
+        strip.upcoming = {wraps ? right.data + (k + step) * right.depth_stride : panel,
+                          depth * right.depth_stride / kLineFloats};
+      }
+      strip.lookahead = product.lookahead;
+      strip.lookahead_share = share;
+      run_strip<false>(strip, product.rows, std::min(kPanel, product.columns - column));
     }
   }
 }
@@ -155,6 +182,7 @@ void multiply_pairs(Product product, Left left, Right right, float* out, int64_t
   alignas(64) float left_pairs[std::max(kRowStep * kStride, kDepthStep * spread(kRowStep))];
   alignas(64) float right_pairs[kDepthStep * kPanel];
   const Blocks row_blocks(product.rows, kRowStep), stretches(product.depth, 2 * kDepthStep, 2);
+  const int64_t share = share_for_tile(product, stretches.count);
   for (int64_t stretch = 0; stretch < stretches.count; ++stretch) {
     const Span k = stretches[stretch];
     const int64_t depth = divide_up(k.size, 2);
@@ -179,14 +207,14 @@ void multiply_pairs(Product product, Left left, Right right, float* out, int64_t
                     out + rows.start * out_stride + column,
                     out_stride,
                     depth,
-                    accumulate || stretch > 0,
-                    nullptr,
-                    0};
+                    accumulate || stretch > 0};
+        strip.lookahead = product.lookahead;
+        strip.lookahead_share = share;
         if (right.is_paired) {
           strip.right = panel + k.start / 2 * right.depth_stride;
           strip.right_stride = right.depth_stride;
-          strip.upcoming = strip.right + right.panel_stride;
-          strip.upcoming_lines = depth * right.depth_stride / kLineFloats;
+          strip.upcoming = {strip.right + right.panel_stride,
+                            depth * right.depth_stride / kLineFloats};
         } else {
           pair_rows(right_pairs, kPanel, panel + k.start * right.depth_stride, right.depth_stride,
                     k.size, columns);
@@ -217,10 +245,10 @@ void transpose_four(float* to, int64_t to_stride, const float* from, int64_t fro
 
 template <bool kPaired>
 double spin() {
-  constexpr int kDepth = 64, kRepeats = 4000, kRows = most_rows(kVectors);
+  constexpr int kDepth = 128, kRepeats = 2000, kRows = most_rows(kVectors);
   alignas(64) float left[kDepth * kRows] = {}, right[kDepth * kPanel] = {}, out[kRows * kPanel];
   for (int i = 0; i < kRepeats; ++i) {
-    Strip strip{left, 1, kRows, right, kPanel, out, kPanel, kDepth, false, nullptr, 0};
+    Strip strip{left, 1, kRows, right, kPanel, out, kPanel, kDepth, false};
     asm volatile("" : : "r"(&strip) : "memory");
     tiles<kRows, kVectors, kPaired>(strip, 1);
   }

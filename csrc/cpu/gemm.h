@@ -1,7 +1,7 @@
 // The matrix product under every convolution and matmul, for one thread.
 #pragma once
 
-#include "cpu/blocks.h"
+#include "cpu/lookahead.h"
 
 namespace zoo::ZOO_ISA {
 
@@ -25,6 +25,9 @@ struct Right {
 struct Product {
   int64_t rows, columns, depth;
   bool bfloat16;  // Round the factors to bfloat16. Needs kHasBfloat16.
+  // Memory to fetch meanwhile, and how many products, this one included, share that work.
+  Lookahead* lookahead = nullptr;
+  int64_t turns = 1;
 };
 
 // out = left x right, or out += left x right. Rows of `out` are written up to a whole vector.

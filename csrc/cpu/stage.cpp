@@ -11,7 +11,8 @@ bool is_reduction(Op op) { return op == Op::sum || op == Op::moments; }
 bool is_store(Op op) { return op == Op::store || op == Op::emit; }
 
 template <class T>
-void apply(Op op, T* out, const T* first, const T* second, const T* third, int64_t size) {
+[[gnu::noinline]] void apply(Op op, T* out, const T* first, const T* second, const T* third,
+                             int64_t size) {
 #define ZOO_CASE(name, formula)                                                  \
   case Op::name:                                                                 \
     ZOO_INDEPENDENT _Pragma("GCC unroll 4") for (int64_t i = 0; i < size; ++i) { \
@@ -61,7 +62,8 @@ ZOO_INLINE void add_to(float* total, const V (&chains)[4]) {
 }
 
 template <bool kProduct>
-void add_columns(float* sums, const float* a, const float* b, int64_t rows, int64_t columns) {
+[[gnu::noinline]] void add_columns(float* sums, const float* a, const float* b, int64_t rows,
+                                   int64_t columns) {
   across(columns, [&]<class V>(V, int64_t column) {
     V chains[4] = {};
     down(rows, [&](int chain, int64_t row) {
@@ -73,7 +75,8 @@ void add_columns(float* sums, const float* a, const float* b, int64_t rows, int6
 }
 
 // Squares are taken about the first value seen, so a large mean does not swamp the variance.
-void add_moments(float* partials, int64_t pitch, const float* x, int64_t rows, int64_t columns) {
+[[gnu::noinline]] void add_moments(float* partials, int64_t pitch, const float* x, int64_t rows,
+                                   int64_t columns) {
   float *counts = partials, *pivots = counts + pitch, *sums = pivots + pitch;
   float* squares = sums + pitch;
   if (counts[0] == 0) std::copy_n(x, columns, pivots);
@@ -208,6 +211,16 @@ void Cursor::run(Span rows, Span columns, float* data, int64_t stride) {
       stage_.is_integer_ ? run_block<int64_t>(block) : run_block<float>(block);
       row += block.rows;
     }
+  }
+}
+
+void Cursor::announce(Span rows, Span columns, Lookahead& lookahead) const {
+  if (stage_.shape_.size() > 2 || columns.size != stage_.columns()) return;
+  for (const Stage::Step& step : stage_.steps_) {
+    if (step.argument < 0 || step.row_stride != columns.size) continue;
+    const int64_t row_bytes = columns.size * size_of(step.dtype);
+    lookahead.add(static_cast<std::byte*>(arguments_[step.argument]) + rows.start * row_bytes,
+                  rows.size * row_bytes);
   }
 }
 

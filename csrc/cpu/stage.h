@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/kernel.h"
-#include "cpu/blocks.h"
+#include "cpu/lookahead.h"
 
 namespace zoo::ZOO_ISA {
 
@@ -59,6 +59,9 @@ class Cursor {
 
   // Runs the program on a region. It receives from, or emits to, rows of `stride` floats at `data`.
   void run(Span rows, Span columns, float* data = nullptr, int64_t stride = 0);
+
+  // Queues the memory that running on this region will touch, where that is in one piece.
+  void announce(Span rows, Span columns, Lookahead& lookahead) const;
 
  private:
   struct Block {

@@ -43,16 +43,20 @@ constexpr bool kHasBfloat16 = false;
 using Vec = float __attribute__((vector_size(kLanes * 4)));
 using Words = uint32_t __attribute__((vector_size(kLanes * 4)));
 
-template <class Vector = Vec>
-ZOO_INLINE Vector load(const void* from) {
-  Vector value;
-  __builtin_memcpy(&value, from, sizeof value);
-  return value;
+// A value at any address, in memory of any type.
+template <class T>
+struct [[gnu::packed, gnu::may_alias]] Unaligned {
+  T value;
+};
+
+template <class T = Vec>
+ZOO_INLINE T load(const void* from) {
+  return static_cast<const Unaligned<T>*>(from)->value;
 }
 
-template <class Vector>
-ZOO_INLINE void store(void* to, Vector value) {
-  __builtin_memcpy(to, &value, sizeof value);
+template <class T>
+ZOO_INLINE void store(void* to, T value) {
+  static_cast<Unaligned<T>*>(to)->value = value;
 }
 
 // A word of a pair holds two bfloat16 values that are neighbours in a dot product.

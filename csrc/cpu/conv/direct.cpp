@@ -42,11 +42,10 @@ struct Reach {
 };
 
 struct Patches {
-  Slab read(Cursor& input, const Images& source, Band band, Span channels, float* data) const {
-    const Slab slab{data,     band.images,  y.source(band.rows), x.source({0, x.cells}),
-                    channels, channels.size};
-    slab.read(input, source, y.first == y.last ? y.step : 1);
-    return slab;
+  // The pixels that a band's cells draw on.
+  Slab drawn_on(float* data, Band band, Span channels) const {
+    return {data,     band.images,   y.source(band.rows),           x.source({0, x.cells}),
+            channels, channels.size, y.first == y.last ? y.step : 1};
   }
 
   int64_t slab_floats(const Bands& bands, int64_t channels) const {
@@ -113,7 +112,8 @@ class Direct : public StagedKernel {
     bands_ = Bands(target_.count, patches_.y.cells, patches_.x.cells,
                    band_cells(stride_ + width * int64_t(phases_.size())));
     channels_ = split_channels(width, bands_.count() * conv_.groups);
-    divide(bands_.count(), conv_.groups * channels_.count);
+    runs_ = runs_of(bands_);
+    divide(runs_.count, conv_.groups * channels_.count);
   }
 
   void run(Arguments arguments, std::byte* workspace) const override {
@@ -126,8 +126,11 @@ class Direct : public StagedKernel {
     });
     run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
       Cursor input(input_, arguments);
-      convolve(bands_[slot], part / channels_.count, channels_[part % channels_.count], input,
-               output, workspace);
+      const Span run = runs_[slot];
+      for (int64_t i = run.start; i < run.end(); ++i) {
+        convolve(i, i + 1 < run.end(), part / channels_.count, channels_[part % channels_.count],
+                 input, output, workspace);
+      }
     });
   }
 
@@ -162,14 +165,16 @@ class Direct : public StagedKernel {
     phase.panels.finish(start);
   }
 
-  void convolve(Band band, int64_t group, Span channels, Cursor& input, Cursor& output,
-                std::byte* workspace) const {
+  void convolve(int64_t number, bool has_next, int64_t group, Span channels, Cursor& input,
+                Cursor& output, std::byte* workspace) const {
     const int64_t pitch = round_up(channels.size, kLanes), most = bands_.most_cells();
     const auto phase_count = int64_t(phases_.size());
     const auto [pixels, patches, product, merged] =
         scratch(patches_.slab_floats(bands_, depth_), most * stride_, most * pitch,
                 phase_count > 1 ? most * pitch * phase_count : 0);
-    const Slab slab = patches_.read(input, source_, band, {group * depth_, depth_}, pixels);
+    const Band band = bands_[number];
+    const Slab slab = patches_.drawn_on(pixels, band, {group * depth_, depth_});
+    slab.read(input, source_);
     const Reach &y = patches_.y, &x = patches_.x;
     const Slab result{phase_count > 1 ? merged : product,
                       band.images,
@@ -177,13 +182,20 @@ class Direct : public StagedKernel {
                       {0, x.cells * x.period()},
                       {group * channels_.total + channels.start, channels.size},
                       pitch};
+    Lookahead lookahead;
+    result.announce(output, target_, lookahead);
+    if (has_next)
+      patches_.drawn_on(pixels, bands_[number + 1], slab.channels)
+          .announce(input, source_, lookahead);
     const int64_t lines = band.images.size * band.rows.size, cells = lines * x.cells;
     for (const Phase& phase : phases_) {
       if (phase.panels.depth == 0) {
         std::fill_n(product, cells * pitch, 0.f);
       } else {
         patches_.gather(slab, band, y.phases[phase.y], x.phases[phase.x], patches, stride_);
-        multiply({cells, channels.size, phase.panels.depth, conv_.bfloat16}, {patches, stride_, 1},
+        multiply({cells, channels.size, phase.panels.depth, conv_.bfloat16, &lookahead,
+                  &phases_.back() - &phase + 1},
+                 {patches, stride_, 1},
                  phase.panels.from_column(phase.weights(workspace, group), channels.start), product,
                  pitch, false);
       }
@@ -205,7 +217,7 @@ class Direct : public StagedKernel {
   int64_t depth_, stride_ = 0;
   std::vector<Phase> phases_;
   Bands bands_;
-  Blocks channels_;
+  Blocks runs_, channels_;
 };
 
 class DirectWeightGradient : public WeightGradient {
@@ -227,14 +239,26 @@ class DirectWeightGradient : public WeightGradient {
     const auto [pixels, patches, gradients, sums] =
         scratch(patches_.slab_floats(bands_, task.inputs.size), bands_.most_cells() * stride,
                 bands_.most_cells() * pitch, task.outputs.size * stride);
+    const auto source = [&, data = pixels](int64_t i) {
+      return patches_.drawn_on(data, bands_[i], task.inputs);
+    };
+    const auto target = [&, data = gradients](int64_t i) {
+      return Slab{data, bands_[i].images, bands_[i].rows, {0, conv_.output.width}, task.outputs,
+                  pitch};
+    };
     for (int64_t i = task.bands.start; i < task.bands.end(); ++i) {
       const Band band = bands_[i];
-      const Slab slab = patches_.read(input, conv_.input, band, task.inputs, pixels);
+      Lookahead lookahead;
+      if (i + 1 < task.bands.end()) {
+        source(i + 1).announce(input, conv_.input, lookahead);
+        target(i + 1).announce(gradient, conv_.output, lookahead);
+      }
+      const Slab slab = source(i);
+      slab.read(input, conv_.input);
       patches_.gather(slab, band, patches_.y.phases[0], patches_.x.phases[0], patches, stride);
-      Slab{gradients, band.images, band.rows, {0, conv_.output.width}, task.outputs, pitch}.read(
-          gradient, conv_.output);
+      target(i).read(gradient, conv_.output);
       const int64_t cells = band.images.size * band.rows.size * conv_.output.width;
-      multiply({task.outputs.size, depth, cells, conv_.bfloat16}, {gradients, 1, pitch},
+      multiply({task.outputs.size, depth, cells, conv_.bfloat16, &lookahead}, {gradients, 1, pitch},
                {patches, stride}, sums, stride, i > task.bands.start);
     }
     for (int64_t output = 0; output < task.outputs.size; ++output) {

@@ -32,7 +32,7 @@ double Convolution::direct_flops() const {
 Bands::Bands(int64_t images, int64_t rows, int64_t columns, int64_t cells)
     : images_(images, cells / (rows * columns)), rows_(rows, cells / columns), columns_(columns) {}
 
-void Slab::read(Cursor& input, const Images& from, int64_t row_step) const {
+void Slab::read(Cursor& input, const Images& from) const {
   const bool is_whole = rows.start == 0 && rows.size == from.height && columns.start == 0 &&
                         columns.size == from.width && row_step == 1;
   if (is_whole) {
@@ -70,6 +70,17 @@ void Slab::write(Cursor& output, const Images& to) const {
       output.run({first(image, row), to.width}, channels, pixel(image, row, 0), pitch);
     }
   }
+}
+
+void Slab::announce(const Cursor& stage, const Images& whole, Lookahead& lookahead) const {
+  if (row_step > 1) return;
+  const int64_t first = images.start * whole.height + std::max<int64_t>(rows.start, 0);
+  const int64_t end = (images.end() - 1) * whole.height + std::min(rows.end(), whole.height);
+  stage.announce({first * whole.width, (end - first) * whole.width}, channels, lookahead);
+}
+
+Blocks runs_of(const Bands& bands) {
+  return Blocks(bands.count(), bands.count() / (16 * thread_count()));
 }
 
 Blocks split_channels(int64_t channels, int64_t other_tasks) {

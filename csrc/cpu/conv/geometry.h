@@ -57,16 +57,21 @@ struct Slab {
     return data + ((image * rows.size + row) * columns.size + column) * pitch;
   }
 
-  // Fills the slab through an input stage, with zeros outside the images. Only every `row_step`th
-  // row is filled.
-  void read(Cursor& input, const Images& from, int64_t row_step = 1) const;
+  // Fills the slab through an input stage, with zeros outside the images.
+  void read(Cursor& input, const Images& from) const;
   // Hands the part inside the images to an output stage. The slab starts inside them.
   void write(Cursor& output, const Images& to) const;
+  // Queues the memory that `read` or `write` will touch.
+  void announce(const Cursor& stage, const Images& whole, Lookahead& lookahead) const;
 
   float* data;
   Span images, rows, columns, channels;
   int64_t pitch;
+  int64_t row_step = 1;  // `read` may skip the rows in between.
 };
+
+// The runs of bands that make tasks. Within a run, each band fetches the next one's input.
+Blocks runs_of(const Bands& bands);
 
 // Blocks of output channels: one for each band, unless the bands alone would leave threads idle.
 Blocks split_channels(int64_t channels, int64_t other_tasks);

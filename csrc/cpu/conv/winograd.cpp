@@ -8,6 +8,12 @@
 namespace zoo::ZOO_ISA {
 namespace {
 
+// The tiles in a band. Narrow layers keep a band in L2. Wide ones cannot, and instead use each
+// transformed filter on more tiles. On Zen 3, half or twice these figures costs a few per cent.
+int64_t band_tiles(const Convolution& conv) {
+  return std::max(conv.input.channels, conv.output.channels) <= 64 ? 32 : 64;
+}
+
 // One matrix for each position in a tile.
 struct Matrices {
   Matrices(int64_t rows, int64_t columns)
@@ -66,16 +72,21 @@ struct Tiling {
     }
   }
 
-  // Reads the pixels under a band's tiles into `pixels`, and transforms them.
-  void transform_images(Cursor& input, const Images& source, Band band, Span channels,
-                        int64_t padding_y, int64_t padding_x, float* pixels,
-                        const Matrices& to) const {
-    Slab slab = covered(pixels, band, channels, channels.size);
+  // The pixels that a band's tiles draw on.
+  Slab drawn_on(float* data, Band band, Span channels, int64_t padding_y, int64_t padding_x) const {
+    Slab slab = covered(data, band, channels, channels.size);
     slab.rows = {slab.rows.start - padding_y, slab.rows.size + 2};
     slab.columns = {-padding_x, slab.columns.size + 2};
+    return slab;
+  }
+
+  // Reads the slab's pixels, and transforms each of its tiles.
+  template <size_t kIn, Line<kSide> (*kTransform)(const Line<kIn>&)>
+  void transform(Cursor& input, const Images& source, Band band, const Slab& slab,
+                 const Matrices& to) const {
     slab.read(input, source);
     each(band, slab, to, [&](Square tile, Square values) {
-      transform_squares<kSide, kSide, Math::image>(tile, values, channels.size);
+      transform_squares<kIn, kSide, kTransform>(tile, values, slab.channels.size);
     });
   }
 
@@ -103,15 +114,10 @@ class Winograd : public StagedKernel {
         filters_(reserve(kPositions * filter_stride_ * sizeof(float))) {
     algorithm = Tiles::name();
     executed_flops = tiles_.flops(conv_);
-    // If the filters fit in cache, so should the band. If not, each band fetches them all, and
-    // should be large enough to repay that.
-    const int64_t widest = std::max(source_.channels, target_.channels);
-    const int64_t room = kCacheFloats - kPositions * filter_stride_;
-    const int64_t fitting = room / ((kPositions + kSide * kTile) * widest);
-    const int64_t cells = fitting >= 16 ? std::min<int64_t>(fitting, 64) : widest <= 64 ? 24 : 64;
-    bands_ = Bands(tiles_.images, tiles_.rows, tiles_.columns, cells);
+    bands_ = Bands(tiles_.images, tiles_.rows, tiles_.columns, band_tiles(conv_));
     channels_ = split_channels(target_.channels, bands_.count());
-    divide(bands_.count(), channels_.count);
+    runs_ = runs_of(bands_);
+    divide(runs_.count, channels_.count);
   }
 
   void run(Arguments arguments, std::byte* workspace) const override {
@@ -121,7 +127,7 @@ class Winograd : public StagedKernel {
     });
     run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
       Cursor input(input_, arguments);
-      convolve(bands_[slot], channels_[part], filters, input, output);
+      convolve(runs_[slot], channels_[part], filters, input, output);
     });
   }
 
@@ -150,35 +156,46 @@ class Winograd : public StagedKernel {
     }
   }
 
-  void convolve(Band band, Span channels, const float* filters, Cursor& input,
+  void convolve(Span run, Span channels, const float* filters, Cursor& input,
                 Cursor& output) const {
     // Each product overwrites the matrix that the one before it read, which halves the footprint.
     Matrices images(bands_.most_cells(), source_.channels);
     Matrices products(bands_.most_cells(), channels.size);
     images.stride = products.stride = std::max(images.stride, products.stride);
     const int64_t pitch = round_up(channels.size, kLanes);
-    const auto [pixels, matrices] =
-        scratch(tiles_.slab_floats(bands_, std::max(source_.channels, pitch)),
-                (kPositions + 1) * images.stride);
-    products.data = matrices;
+    const auto memory = scratch(tiles_.slab_floats(bands_, std::max(source_.channels, pitch)),
+                                (kPositions + 1) * images.stride);
+    float* pixels = memory[0];
+    products.data = memory[1];
     images.data = products.at(1);
 
     const auto padding = [&](Convolution::Axis axis) {
       return is_gradient_ ? 2 - axis.padding : axis.padding;
     };
-    tiles_.transform_images(input, source_, band, {0, source_.channels}, padding(conv_.y),
-                            padding(conv_.x), pixels, images);
-    for (int position = 0; position < kPositions; ++position) {
-      multiply({tiles_.count(band), channels.size, source_.channels, panels_.bfloat16},
-               {images.at(position), images.pitch, 1},
-               panels_.from_column(filters + position * filter_stride_, channels.start),
-               products.at(position), products.pitch, false);
+    const auto source = [&](int64_t i) {
+      return tiles_.drawn_on(pixels, bands_[i], {0, source_.channels}, padding(conv_.y),
+                             padding(conv_.x));
+    };
+    for (int64_t i = run.start; i < run.end(); ++i) {
+      const Band band = bands_[i];
+      const Slab target = tiles_.covered(pixels, band, channels, pitch);
+      Lookahead lookahead;
+      target.announce(output, target_, lookahead);
+      if (i + 1 < run.end()) source(i + 1).announce(input, source_, lookahead);
+
+      tiles_.template transform<kSide, Tiles::Math::image>(input, source_, band, source(i), images);
+      for (int position = 0; position < kPositions; ++position) {
+        multiply({tiles_.count(band), channels.size, source_.channels, panels_.bfloat16, &lookahead,
+                  kPositions - position},
+                 {images.at(position), images.pitch, 1},
+                 panels_.from_column(filters + position * filter_stride_, channels.start),
+                 products.at(position), products.pitch, false);
+      }
+      tiles_.each(band, target, products, [&](Square tile, Square values) {
+        transform_squares<kSide, kTile, Tiles::Math::output>(values, tile, channels.size);
+      });
+      target.write(output, target_);
     }
-    const Slab slab = tiles_.covered(pixels, band, channels, pitch);
-    tiles_.each(band, slab, products, [&](Square tile, Square values) {
-      transform_squares<kSide, kTile, Tiles::Math::output>(values, tile, channels.size);
-    });
-    slab.write(output, target_);
   }
 
   Stage input_;
@@ -190,7 +207,7 @@ class Winograd : public StagedKernel {
   int64_t filter_stride_;
   size_t filters_;
   Bands bands_;
-  Blocks channels_;
+  Blocks runs_, channels_;
 };
 
 // The input's transforms are computed again here, which is cheaper than keeping them.
@@ -205,9 +222,7 @@ class WinogradWeightGradient : public WeightGradient {
     algorithm = Tiles::name();
     executed_flops = tiles_.flops(conv_);
     block_channels(128, 256);
-    const int64_t room = kCacheFloats - kPositions * inputs_.size * outputs_.size;
-    const int64_t fitting = room / (kPositions * (inputs_.size + outputs_.size));
-    share_out(Bands(tiles_.images, tiles_.rows, tiles_.columns, fitting >= 16 ? 32 : 64));
+    share_out(Bands(tiles_.images, tiles_.rows, tiles_.columns, band_tiles(conv_)));
   }
 
  private:
@@ -224,17 +239,25 @@ class WinogradWeightGradient : public WeightGradient {
     sums.data = memory[3];
 
     const bool bfloat16 = conv_.bfloat16 && winograd_allows_bfloat16(kTile);
+    const auto source = [&](int64_t i) {
+      return tiles_.drawn_on(pixels, bands_[i], task.inputs, conv_.y.padding, conv_.x.padding);
+    };
+    const auto target = [&](int64_t i) {
+      return tiles_.covered(pixels, bands_[i], task.outputs, outputs);
+    };
     for (int64_t i = task.bands.start; i < task.bands.end(); ++i) {
       const Band band = bands_[i];
-      tiles_.transform_images(input, conv_.input, band, task.inputs, conv_.y.padding,
-                              conv_.x.padding, pixels, images);
-      const Slab slab = tiles_.covered(pixels, band, task.outputs, outputs);
-      slab.read(gradient, conv_.output);
-      tiles_.each(band, slab, gradients, [&](Square tile, Square values) {
-        transform_squares<kTile, kSide, Tiles::Math::output_gradient>(tile, values, outputs);
-      });
+      Lookahead lookahead;
+      if (i + 1 < task.bands.end()) {
+        source(i + 1).announce(input, conv_.input, lookahead);
+        target(i + 1).announce(gradient, conv_.output, lookahead);
+      }
+      tiles_.template transform<kSide, Tiles::Math::image>(input, conv_.input, band, source(i),
+                                                           images);
+      tiles_.template transform<kTile, Tiles::Math::output_gradient>(gradient, conv_.output, band,
+                                                                     target(i), gradients);
       for (int position = 0; position < kPositions; ++position) {
-        multiply({outputs, inputs, tiles_.count(band), bfloat16},
+        multiply({outputs, inputs, tiles_.count(band), bfloat16, &lookahead, kPositions - position},
                  {gradients.at(position), 1, gradients.pitch}, {images.at(position), images.pitch},
                  sums.at(position), sums.pitch, i > task.bands.start);
       }
