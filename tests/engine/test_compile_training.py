@@ -124,6 +124,12 @@ def test_modules_that_are_looked_into_but_never_called(wrap):
     model.head = seeded(nn.Linear(4, 2))
     yield predict(x)
 
+    model.head.gain = model.branches[1].gain = 1
+    amplified = wrap(lambda: x * model.head.gain * model.branches[1].gain)
+    for layer in (model.head, model.branches[1], model.head):
+        layer.gain += 1
+        yield amplified()
+
 
 def test_both_modes_stay_cached():
     model = nn.Sequential(nn.BatchNorm2d(3), nn.Dropout(0.5))
@@ -283,6 +289,21 @@ def test_a_rate_that_the_step_reads_is_current(wrap):
     scaled = wrap(lambda x: x * optimizer.param_groups[0]["lr"])
     for optimizer.param_groups[0]["lr"] in (0.1, 0.2):
         yield scaled(engine.ones(1))
+
+
+def test_an_optimizer_that_makes_its_state_in_the_trace_is_refused():
+    class Summing(optim.Optimizer):
+        @engine.no_grad()
+        def step(self):
+            for param in self.parameters():
+                total = self.state[param].setdefault("total", engine.zeros_like(param))
+                param.sub_(total.add_(param.grad))
+
+    model = network()
+    step = engine.compile(training_step(model, Summing(model.parameters(), {"lr": 1})))
+    step(*batch(0))
+    with pytest.raises(RuntimeError, match="made while tracing"):
+        step(*batch(1))
 
 
 def test_a_scheduler_belongs_outside_the_step():

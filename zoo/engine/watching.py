@@ -7,7 +7,7 @@ subscripts that follow it, as in `self.settings["temperature"]`.
 import dis
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import Any, Literal, NamedTuple
 
@@ -46,18 +46,32 @@ def is_same(old: object, new: object) -> bool:
     return old is new or (is_plain and old == new)
 
 
+def guard_same(read: Callable[[], Iterable[object]]) -> None:
+    """Let the plan being traced be replayed only while `read()` gives the same objects."""
+    if not tracing.is_tracing():
+        return
+    held = list(read())
+
+    def is_unchanged() -> bool:
+        now = list(read())
+        return len(now) == len(held) and all(map(is_same, held, now))
+
+    tracing.guard(is_unchanged)
+
+
 def watch(
     function: Callable[..., Any],
     args: Sequence[Any] = (),
     kwargs: Mapping[str, Any] | None = None,
     *,
-    ignored: str | None = None,
+    ignored: Container[str] = (),
 ) -> None:
     """Guard what a call is about to read, also in the functions of the same file that it names.
 
-    Attributes called `ignored` are left to the caller.
+    If it is a method, its object's attributes in `ignored` are left to the caller.
     """
     pending = [(function, tuple(args), dict(kwargs or {}))]
+    first = function.__self__ if isinstance(function, MethodType) else None
     seen: set[FunctionType] = set()
     while pending:
         body, arguments = _unwrapped(*pending.pop())
@@ -66,7 +80,9 @@ def watch(
         seen.add(body)
         for path in _paths(body.__code__):
             root = _root(body, path, arguments)
-            if root is None or path.links[-1:] == (_Link(ignored, is_item=False),):
+            if root is None:
+                continue
+            if path.links and path.links[0].key in ignored and root() is first:
                 continue
             if path.is_assigned and isinstance(root(), int | float):
                 continue  # The function's own counter: such side effects are not replayed.
@@ -125,9 +141,8 @@ def _guarded(root: Callable[[], Any], links: Sequence[_Link]) -> list[Any]:
             values.append(link.follow(values[-1]))
         return values
 
-    held = read()
-    tracing.guard(lambda: all(map(is_same, held, read())))
-    return held
+    guard_same(read)
+    return read()
 
 
 @functools.lru_cache(maxsize=256)

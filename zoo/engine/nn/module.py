@@ -80,7 +80,8 @@ class Module:
         if not tracing.is_tracing():
             return self._run(args, kwargs)
         self._guard()
-        watching.watch(self.forward, args, kwargs, ignored="training")
+        guarded = {"training", *self._parameters, *self._buffers, *self._modules}
+        watching.watch(self.forward, args, kwargs, ignored=guarded)
         with tracing.scope(layer=self):
             return self._run(args, kwargs)
 
@@ -112,7 +113,11 @@ class Module:
         return self.training, self._revision
 
     def _guard(self) -> None:
-        tracing.guard(self._signature)
+        if tracing.is_tracing():
+            # A child's plain attributes can be read without calling it.
+            for module in (self, *self._modules.values()):
+                if module is not None:
+                    tracing.guard(module._signature)
 
     def _revise(self) -> None:
         vars(self)["_revision"] = vars(self).get("_revision", 0) + 1

@@ -1,17 +1,12 @@
 """A parameter group: a mapping whose changes a compiled step follows."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from functools import partial
 from typing import Any
 
 from zoo.engine import dtypes, ops, tracing
-
-
-def guard_identity(read: Callable[[], Iterable[object]]) -> None:
-    """Reuse the plan being traced only while `read()` gives the very same objects."""
-    if tracing.is_tracing():
-        held = list(read())  # Kept alive, so that no newer object can take over one's id.
-        tracing.guard(lambda: list(map(id, read())) == list(map(id, held)))
+from zoo.engine.watching import guard_same
 
 
 def check_rate(value: float) -> float:
@@ -31,6 +26,8 @@ class ParamGroup(MutableMapping[str, Any]):
 
     def __init__(self, entries: Mapping[str, Any]) -> None:
         self._entries: dict[str, Any] = {}
+        # One reader a setting, so that a replay checks it once and not once a parameter.
+        self._readers: dict[str, Callable[[], Any]] = {}
         with tracing.suspended():
             self.descent = ops.zeros((), dtype=dtypes.float32)
         self.update(entries)
@@ -38,9 +35,9 @@ class ParamGroup(MutableMapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         if tracing.is_tracing():
             if key == "params":
-                guard_identity(lambda: self._entries.get(key, ()))
+                guard_same(lambda: self._entries.get(key, ()))
             else:
-                tracing.guard(lambda: self._snapshot(key))
+                tracing.guard(self._readers.setdefault(key, partial(self._snapshot, key)))
         return self._entries[key]
 
     def _snapshot(self, key: str) -> Any:

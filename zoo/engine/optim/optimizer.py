@@ -1,17 +1,29 @@
 """What every optimizer shares: groups, state, the step, saving and loading."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from zoo.engine import dtypes, ops, tracing
 from zoo.engine.autograd import no_grad
 from zoo.engine.nn.utils import clear_grads
-from zoo.engine.optim.group import ParamGroup, check_rate, guard_identity
+from zoo.engine.optim.group import ParamGroup, check_rate
 from zoo.engine.tensors import Tensor
+from zoo.engine.watching import guard_same
 
 Params = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 State = dict[str, Tensor]
+
+
+class _States(dict[Tensor, State]):
+    """Each parameter's state, empty at first.
+
+    Indexing is guarded for the sake of a subclass with its own `step`: state that it made in a
+    trace would otherwise start afresh at every replay, without an error.
+    """
+
+    def __getitem__(self, param: Tensor) -> State:
+        guard_same(lambda: self.get(param, {}).values())
+        return self.setdefault(param, {})
 
 
 class Optimizer:
@@ -36,7 +48,7 @@ class Optimizer:
         if not entries:
             raise ValueError(f"{self._name}: got an empty parameter list")
         self.defaults = dict(defaults)
-        self.state: defaultdict[Tensor, State] = defaultdict(dict)
+        self.state: dict[Tensor, State] = _States()
         self.param_groups: list[ParamGroup] = []
         for group in entries if isinstance(entries[0], Mapping) else [{"params": entries}]:
             self.add_param_group(group)
@@ -81,7 +93,7 @@ class Optimizer:
 
     def parameters(self) -> Iterator[Tensor]:
         """The parameters of every group, in order."""
-        guard_identity(lambda: self.param_groups)
+        guard_same(lambda: self.param_groups)
         for group in self.param_groups:
             yield from group["params"]
 
@@ -96,13 +108,13 @@ class Optimizer:
                 for param in group["params"]:
                     if param.grad is not None:
                         self._step_one(param, param.grad, group, skip)
-        guard_identity(self._groups_and_state)
+        guard_same(self._groups_and_state)
         return loss
 
     def _step_one(
         self, param: Tensor, grad: Tensor, group: ParamGroup, skip: Tensor | None
     ) -> None:
-        state = self.state[param]
+        state = self.state.setdefault(param, {})
         for name, first in self.initial_state(group, state).items():
             if name not in state:
                 state[name] = self._allocate(param, name, first)
