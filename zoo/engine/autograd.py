@@ -5,8 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections.abc import Callable, Sequence
-from contextlib import ContextDecorator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from zoo.engine import modes
 
@@ -20,30 +19,13 @@ if TYPE_CHECKING:
 _clock = itertools.count()
 
 
-class set_grad_enabled(ContextDecorator):
-    """A context, or a decorator, within which ops are or are not recorded."""
-
-    def __init__(self, enabled: bool) -> None:
-        self._enabled = enabled
-        self._outer: list[bool] = []
-
-    def _recreate_cm(self) -> set_grad_enabled:
-        return set_grad_enabled(self._enabled)  # A decorated function may run on two threads.
-
-    def __enter__(self) -> None:
-        self._outer.append(modes.current.grad_enabled)
-        modes.current.grad_enabled = self._enabled
-
-    def __exit__(self, *exception: object) -> None:
-        modes.current.grad_enabled = self._outer.pop()
+def no_grad() -> modes.using:
+    """A context, or a decorator, within which ops are not recorded."""
+    return modes.using(grad_enabled=False)
 
 
-def no_grad() -> set_grad_enabled:
-    return set_grad_enabled(False)
-
-
-def enable_grad() -> set_grad_enabled:
-    return set_grad_enabled(True)
+def enable_grad() -> modes.using:
+    return modes.using(grad_enabled=True)
 
 
 def is_grad_enabled() -> bool:
@@ -91,9 +73,9 @@ def record(
     return result
 
 
-def _edge(value: object) -> Step | Tensor | None:
+def _edge(value: Any) -> Step | Tensor | None:
     """Where a gradient goes next: to an earlier op, to a leaf, or nowhere."""
-    return (value.grad_fn or value) if needs_grad(value) else None  # type: ignore[attr-defined]
+    return (value.grad_fn or value) if needs_grad(value) else None
 
 
 def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = False) -> None:

@@ -28,6 +28,11 @@ def check_size(op: str, shape: Shape) -> None:
         raise MemoryError(f"{op}: shape {shape} has more than 2**48 elements")
 
 
+def check_device(op: str, device: str | None) -> None:
+    if device not in (None, "cpu"):
+        raise ValueError(f"{op}: the only device is 'cpu', not {device!r}")
+
+
 def submit(node: Node) -> None:
     state = modes.current
     if state.trace:

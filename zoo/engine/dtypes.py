@@ -27,9 +27,7 @@ class DType:
     @property
     def numpy(self) -> np.dtype[Any]:
         if self is bfloat16:
-            import ml_dtypes
-
-            return np.dtype(ml_dtypes.bfloat16)
+            import ml_dtypes  # noqa: F401  (It gives NumPy the name.)
         return np.dtype(self.name)
 
     def __repr__(self) -> str:

@@ -31,6 +31,8 @@ def integers(op: str, values: Iterable[Any]) -> Shape:
 def dim_of(op: str, dim: int, shape: Shape, extra: int = 0) -> int:
     """`dim` counted from the front, among the dimensions of `shape` and `extra` new ones."""
     rank = max(len(shape) + extra, 1)
+    if not hasattr(dim, "__index__"):
+        raise TypeError(f"{op}: expected a dimension of shape {shape}, but got {dim!r}")
     if not -rank <= operator.index(dim) < rank:
         raise IndexError(f"{op}: dimension {dim} is out of range for shape {shape}")
     return int(dim) % rank
@@ -76,7 +78,7 @@ def extent(shape: Shape, strides: Shape) -> int:
 
 
 def broadcast_shapes(op: str, shapes: Sequence[Shape]) -> Shape:
-    result = list(max(shapes, key=len, default=()))
+    result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for dim, size in enumerate(shape, len(result) - len(shape)):
             if result[dim] == 1:

@@ -79,7 +79,10 @@ def _schedule(sinks: Sequence[Sink]) -> list[_Step]:
     for step, place in steps.items():
         places.append(len(ordered))
         ordered += [step, *following.get(place, ())]
-    return [_Step(op, tuple([places[i] for i in inputs]), *rest) for op, inputs, *rest in ordered]  # type: ignore[arg-type]
+    return [
+        _Step(op, tuple([places[i] for i in inputs]), view, value)
+        for op, inputs, view, value in ordered
+    ]
 
 
 def _encode(loop: Loop, steps: list[_Step], arguments: list[View], is_integer: bool) -> object:

@@ -42,7 +42,10 @@ class Buffer:
 
     def mark_changed(self, op: str) -> None:
         if not self.is_writable:
-            raise ValueError(f"{op}: the tensor shares a read-only array. Clone it first.")
+            raise ValueError(
+                f"{op}: the tensor is read-only: it shares a read-only array, or comes from a "
+                "view() that had to copy. Change the original, or a clone."
+            )
         self.version += 1
 
 

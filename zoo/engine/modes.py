@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -24,11 +23,19 @@ class Modes(threading.local):
 current = Modes()
 
 
-@contextmanager
-def using(**settings: object) -> Iterator[None]:
-    saved = {name: getattr(current, name) for name in settings}
-    vars(current).update(settings)
-    try:
-        yield
-    finally:
-        vars(current).update(saved)
+class using(ContextDecorator):
+    """A reusable context, or a decorator, within which some settings differ."""
+
+    def __init__(self, **settings: object) -> None:
+        self._settings = settings
+        self._outer: list[dict[str, object]] = []
+
+    def _recreate_cm(self) -> using:
+        return using(**self._settings)  # A decorated function may run on two threads.
+
+    def __enter__(self) -> None:
+        self._outer.append({name: getattr(current, name) for name in self._settings})
+        vars(current).update(self._settings)
+
+    def __exit__(self, *exception: object) -> None:
+        vars(current).update(self._outer.pop())

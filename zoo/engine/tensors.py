@@ -265,7 +265,7 @@ class Tensor:
     addcdiv = composite.addcdiv
     allclose = composite.allclose
     bitwise_not = composite.bitwise_not
-    clamp = composite.clamp
+    clamp = clip = composite.clamp
     equal = composite.equal
     isfinite = composite.isfinite
     isinf = composite.isinf
@@ -284,6 +284,8 @@ class Tensor:
     softmax = composite.softmax
     square = composite.square
     std = composite.std
+    tril = composite.tril
+    triu = composite.triu
     var = composite.var
 
     all = reduction.all
@@ -292,6 +294,7 @@ class Tensor:
     any = reduction.any
     argmax = reduction.argmax
     argmin = reduction.argmin
+    cumsum = reduction.cumsum
     max = reduction.max
     min = reduction.min
     prod = reduction.prod
@@ -301,6 +304,7 @@ class Tensor:
     chunk = views.chunk
     detach = views.detach
     expand = views.expand
+    expand_as = views.expand_as
     flatten = views.flatten
     narrow = views.narrow
     permute = views.permute
@@ -313,23 +317,30 @@ class Tensor:
     unbind = views.unbind
     unsqueeze = views.unsqueeze
     view = views.view
+    view_as = views.view_as
 
+    argsort = indexing.argsort
     flip = indexing.flip
     gather = indexing.gather
     index_select = indexing.index_select
     nonzero = indexing.nonzero
     scatter = indexing.scatter
     scatter_add = indexing.scatter_add
+    sort = indexing.sort
+    topk = indexing.topk
 
     clone = copying.clone
     contiguous = copying.contiguous
     copy_ = copying.copy_
     is_contiguous = copying.is_contiguous
-    to = copying.to
+    to = type_as = copying.to
     zero_ = copying.zero_
 
     empty_like = creation.empty_like
+    new_empty = creation.new_empty
+    new_full = creation.new_full
     new_ones = creation.new_ones
+    new_tensor = creation.new_tensor
     new_zeros = creation.new_zeros
     zeros_like = creation.zeros_like
 
@@ -337,19 +348,24 @@ class Tensor:
     numpy = exchange.numpy
     tolist = exchange.tolist
 
+    bernoulli_ = random.bernoulli_
     normal_ = random.normal_
     uniform_ = random.uniform_
 
+    bmm = products.bmm
+    dot = products.dot
+    matmul = products.matmul
+    mm = products.mm
+
     backward = autograd.backward
     fill_ = copying.copy_
-    matmul = products.matmul
     repeat = joining.repeat
 
     abs_ = in_place(abs)
     add_ = in_place(add)
     addcdiv_ = in_place(addcdiv)
     addcmul_ = in_place(addcmul)
-    clamp_ = in_place(clamp)
+    clamp_ = clip_ = in_place(clamp)
     div_ = in_place(div)
     exp_ = in_place(exp)
     lerp_ = in_place(lerp)
@@ -367,6 +383,7 @@ class Tensor:
 
     __hash__ = object.__hash__
     __dlpack__ = exchange.to_dlpack
+    __index__ = exchange.to_index
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
     __matmul__ = matmul

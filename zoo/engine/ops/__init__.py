@@ -3,9 +3,9 @@
 # fmt: off
 # isort: off
 from zoo.engine.ops.composite import (
-    addcdiv, allclose, bitwise_not, clamp, equal, isfinite, isinf, isnan, lerp, log_softmax,
+    addcdiv, allclose, bitwise_not, clamp, clip, equal, isfinite, isinf, isnan, lerp, log_softmax,
     logical_and, logical_not, logical_or, logsumexp, masked_fill, mean, norm, reciprocal, rsqrt,
-    softmax, square, std, var,
+    softmax, square, std, tril, triu, var,
 )
 from zoo.engine.ops.convolution import conv2d
 from zoo.engine.ops.copying import clone
@@ -19,16 +19,20 @@ from zoo.engine.ops.elementwise import (
     remainder, round, sigmoid, sign, sin, sqrt, sub, tanh, trunc, where,
 )
 from zoo.engine.ops.exchange import from_dlpack, from_numpy
-from zoo.engine.ops.indexing import flip, gather, index_select, nonzero, scatter, scatter_add
+from zoo.engine.ops.indexing import (
+    argsort, flip, gather, index_select, nonzero, scatter, scatter_add, sort, topk,
+)
 from zoo.engine.ops.joining import cat, pad, stack
-from zoo.engine.ops.products import linear, matmul
 from zoo.engine.ops.normalization import batch_norm
 from zoo.engine.ops.pooling import adaptive_avg_pool2d, adaptive_max_pool2d, avg_pool2d, max_pool2d
+from zoo.engine.ops.products import bmm, dot, linear, matmul, mm
 from zoo.engine.ops.random import (
     bernoulli, get_rng_state, manual_seed, rand, rand_like, randint, randn, randn_like, randperm,
     set_rng_state,
 )
-from zoo.engine.ops.reduction import all, amax, amin, any, argmax, argmin, max, min, prod, sum
+from zoo.engine.ops.reduction import (
+    all, amax, amin, any, argmax, argmin, cumsum, max, min, prod, sum,
+)
 from zoo.engine.ops.views import (
     chunk, flatten, narrow, permute, reshape, select, split, squeeze, t, transpose, unbind,
     unsqueeze,
@@ -36,18 +40,19 @@ from zoo.engine.ops.views import (
 
 __all__ = [
     "abs", "adaptive_avg_pool2d", "adaptive_max_pool2d", "add", "addcdiv", "addcmul", "all",
-    "allclose", "amax", "amin", "any", "arange", "argmax", "argmin", "avg_pool2d", "batch_norm",
-    "bernoulli", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "cat", "ceil",
-    "chunk", "clamp", "clone", "conv2d", "cos", "div", "empty", "empty_like", "eq",
-    "equal", "erf", "exp", "expm1", "eye", "flatten", "flip", "floor", "floor_divide",
-    "from_dlpack", "from_numpy", "full", "full_like", "gather", "ge", "get_rng_state", "gt",
-    "index_select", "isfinite", "isinf", "isnan", "le", "lerp", "linear", "linspace", "log",
-    "log1p", "log_softmax", "logical_and", "logical_not", "logical_or", "logsumexp", "lt",
-    "manual_seed", "masked_fill", "matmul", "max", "max_pool2d", "maximum", "mean", "min",
-    "minimum", "mul", "narrow", "ne", "neg", "nonzero", "norm", "ones", "ones_like", "pad",
-    "permute", "pow", "prod", "rand", "rand_like", "randint", "randn", "randn_like", "randperm",
-    "reciprocal", "relu", "remainder", "reshape", "round", "rsqrt", "scatter", "scatter_add",
-    "select", "set_rng_state", "sigmoid", "sign", "sin", "softmax", "split", "sqrt", "square",
-    "squeeze", "stack", "std", "sub", "sum", "t", "tanh", "tensor", "transpose", "trunc", "unbind",
-    "unsqueeze", "var", "where", "zeros", "zeros_like",
+    "allclose", "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "avg_pool2d",
+    "batch_norm", "bernoulli", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "bmm",
+    "cat", "ceil", "chunk", "clamp", "clip", "clone", "conv2d", "cos", "cumsum", "div", "dot",
+    "empty", "empty_like", "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip", "floor",
+    "floor_divide", "from_dlpack", "from_numpy", "full", "full_like", "gather", "ge",
+    "get_rng_state", "gt", "index_select", "isfinite", "isinf", "isnan", "le", "lerp", "linear",
+    "linspace", "log", "log1p", "log_softmax", "logical_and", "logical_not", "logical_or",
+    "logsumexp", "lt", "manual_seed", "masked_fill", "matmul", "max", "max_pool2d", "maximum",
+    "mean", "min", "minimum", "mm", "mul", "narrow", "ne", "neg", "nonzero", "norm", "ones",
+    "ones_like", "pad", "permute", "pow", "prod", "rand", "rand_like", "randint", "randn",
+    "randn_like", "randperm", "reciprocal", "relu", "remainder", "reshape", "round", "rsqrt",
+    "scatter", "scatter_add", "select", "set_rng_state", "sigmoid", "sign", "sin", "softmax",
+    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub", "sum", "t", "tanh",
+    "tensor", "topk", "transpose", "tril", "triu", "trunc", "unbind", "unsqueeze", "var", "where",
+    "zeros", "zeros_like",
 ]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from zoo.engine import dtypes
+from zoo.engine import dtypes, layout
 from zoo.engine.layout import Dims
+from zoo.engine.ops import creation, formula
 from zoo.engine.ops import elementwise as ew
 
 if TYPE_CHECKING:
@@ -41,8 +42,28 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     return input if max is None else ew.where(input > max, max, input)
 
 
+clip = clamp
+
+
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    if not input.is_floating_point():  # Promotion to float32 would round large integers.
+        value = input.new_empty(()).copy_(value)
     return ew.where(mask, value, input).to(input.dtype)
+
+
+def _diagonals(op: str, input: Tensor) -> Tensor:
+    """How far each element of a matrix lies above the main diagonal."""
+    if input.ndim < 2:
+        raise ValueError(f"{op}: needs at least two dimensions, but got shape {input.shape}")
+    return creation.arange(input.shape[-1]) - creation.arange(input.shape[-2])[:, None]
+
+
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    return masked_fill(input, _diagonals("tril", input) > diagonal, 0)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    return masked_fill(input, _diagonals("triu", input) < diagonal, 0)
 
 
 def isnan(input: Tensor) -> Tensor:
@@ -83,13 +104,13 @@ def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-
 
 
 def _widened(op: str, input: Tensor) -> Tensor:
-    if not input.is_floating_point():
+    if not formula.tensor_argument(op, input).is_floating_point():
         raise TypeError(f"{op}: needs a floating-point tensor, not {input.dtype}. Call .float().")
     return input.float()
 
 
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    total = _widened("mean", input).sum(dim, keepdim)
+    total = _widened("mean", input).sum(layout.dims_of("mean", dim, input.shape), keepdim)
     return (total / (input.numel() // (total.numel() or 1))).to(input.dtype)
 
 
@@ -136,7 +157,8 @@ def _root(input: Tensor, degree: float) -> Tensor:
 def _below_peak(op: str, input: Tensor, dim: Dims) -> tuple[Tensor, Tensor]:
     """The values less their largest, so that no exponential overflows, and that largest."""
     values = _widened(op, input)
-    peak = values.detach().amax(dim, keepdim=True)
+    dims = layout.dims_of(op, dim, input.shape)
+    peak = values.detach().amax(dims, True) if input.numel() else values.detach().sum(dims, True)
     peak = masked_fill(peak, isinf(peak), 0)
     return values - peak, peak
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from zoo.engine import autograd, dispatch, layout, tensors
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import CHANNELS_LAST_ORDER, MemoryFormat
+from zoo.engine.memory import View
 from zoo.engine.ops import creation, formula, views
 
 if TYPE_CHECKING:
@@ -29,20 +30,26 @@ def dense(input: Tensor, dtype: DType, order: Sequence[int] | None = None) -> Te
 
 
 def clone(input: Tensor) -> Tensor:
-    return _copy(input, input.dtype, input._view.order)
+    return _copy(formula.tensor_argument("clone", input), input.dtype, input._view.order)
 
 
 def to(
     input: Tensor,
-    target: DType | str | None = None,
+    target: Tensor | DType | str | None = None,
     dtype: DType | None = None,
     *,
+    device: str | None = None,
+    non_blocking: bool = False,  # A hint, which the CPU has no use for.
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
-    if isinstance(target, str) and target != "cpu":
-        raise ValueError(f"to: the only device is 'cpu', not {target!r}")
-    wanted = dtype or (None if isinstance(target, str) else target) or input.dtype
-    wanted = creation.checked_type("to", wanted)
+    """The tensor with a type, on a device, or like another tensor; copied only if need be."""
+    if isinstance(target, str):
+        device, target = target, None
+    dispatch.check_device("to", device)
+    model = input if target is None else target
+    wanted = creation.checked_type(
+        "to", dtype or (model.dtype if isinstance(model, tensors.Tensor) else model)
+    )
     if memory_format:
         return dense(input, wanted, _order(input, memory_format))
     return input if wanted is input.dtype else _copy(input, wanted, input._view.order)
@@ -65,57 +72,60 @@ def is_contiguous(input: Tensor, memory_format: MemoryFormat = MemoryFormat.CONT
     return has_format and input._view.is_dense(_order(input, memory_format))
 
 
-def copy_(input: Tensor, source: Operand) -> Tensor:
-    """Overwrite the tensor's values. Every other in-place op ends here."""
-    source, target = formula.operand("copy_", source), input._view
-    if any(size > 1 and not step for size, step in zip(target.shape, target.strides, strict=True)):
-        raise ValueError(f"copy_: the elements of an expanded tensor {target.shape} share memory")
+def copy_(input: Tensor, source: Operand, *, op: str = "copy_") -> Tensor:
+    """Overwrite the tensor's values. Every other in-place `op` ends here."""
+    source, target = formula.operand(op, source), input._view
+    is_shared = (n > 1 and not step for n, step in zip(target.shape, target.strides, strict=True))
+    if any(is_shared) and target.size:
+        raise ValueError(f"{op}: the elements of an expanded tensor {target.shape} share memory")
     if isinstance(source, tensors.Tensor):
-        if layout.broadcast_shapes("copy_", [target.shape, source.shape]) != target.shape:
-            raise ValueError(f"copy_: shape {source.shape} does not fit into {target.shape}")
+        if layout.broadcast_shapes(op, [target.shape, source.shape]) != target.shape:
+            raise ValueError(f"{op}: shape {source.shape} does not fit into {target.shape}")
         if source._view != target and source._view.may_overlap(target):
             source = clone(source)
     root = input if input._base is None else input._base
     is_recorded = input.is_floating_point() and autograd.is_recording(root, source)
     if is_recorded and root.is_leaf and root.requires_grad:
         raise RuntimeError(
-            f"a leaf of shape {root.shape} that requires a gradient cannot be changed in place, "
-            "except under no_grad()"
+            f"{op}: a leaf of shape {root.shape} that requires a gradient cannot be changed in "
+            "place, except under no_grad()"
         )
-    target.buffer.mark_changed("copy_")
+    target.buffer.mark_changed(op)
     formula.convert(target, source)
     if is_recorded:
-        whole = root._view._replace(buffer=None)  # type: ignore[arg-type]
-
-        def rule(grad: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
-            if whole[1:] == target[1:]:
-                return [None, grad]
-            outside, inside = views.blank_with_region(whole, target)
-            outside.copy_(grad)
-            taken = clone(inside)
-            inside.zero_()
-            return [outside, taken]
-
-        root._step = autograd.Step("copy_", root, [root, source], rule)
+        root._step = autograd.Step(op, root, [root, source], _overwriting(root._view, target))
     return input
+
+
+def _overwriting(whole: View, part: View) -> autograd.Rule:
+    """The rule that splits a gradient between the old values and those written over `part`."""
+    if whole == part:
+        return lambda grad, _: [None, grad]
+
+    def rule(grad: Tensor, needs: Sequence[bool]) -> list[Tensor]:
+        outside, inside = views.blank_with_region(whole, part)
+        outside.copy_(grad)
+        taken = clone(inside)
+        inside.zero_()
+        return [outside, taken]
+
+    return rule
 
 
 def in_place(
     op: Callable[Concatenate[Tensor, P], Tensor],
 ) -> Callable[Concatenate[Tensor, P], Tensor]:
     """The form of `op` that leaves its result in its first argument."""
+    name = f"{op.__name__}_"
 
     def change(input: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
-        if autograd.is_recording(input, *args, *kwargs.values()):
-            # The gradient may need the old value, under any of its names.
-            old = clone(input)
-            given = [old if arg is input else arg for arg in args]
-            result = op(old, *given, **kwargs)  # type: ignore[arg-type]
-        else:
-            result = op(input, *args, **kwargs)
+        # The gradient may need the old value, under any of its names.
+        old = clone(input) if autograd.is_recording(input, *args, *kwargs.values()) else input
+        given: Any = [old if arg is input else arg for arg in args]
+        result = op(old, *given, **kwargs)
         if result.dtype.kind > input.dtype.kind:
-            raise TypeError(f"a {result.dtype} result cannot be stored in place in {input.dtype}")
-        return copy_(input, result)
+            raise TypeError(f"{name}: a {result.dtype} result cannot be stored in {input.dtype}")
+        return copy_(input, result, op=name)
 
     return change
 

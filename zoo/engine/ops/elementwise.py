@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from zoo.engine import autograd, dtypes, tensors
 from zoo.engine.dtypes import DType, Kind
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     # The gradient for one argument. It takes `g`, the result's gradient, then by name what it
     # needs of the arguments `a`, `b` and `c` and the result `y`. Only those are kept alive.
     Gradient = Callable[..., Tensor | None]
+    Unary = Callable[[Tensor], Tensor]
+    Binary = Callable[[Operand, Operand], Tensor]
+
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def apply(
@@ -54,22 +58,25 @@ def _typed(op: str, values: Sequence[object], real: bool = False) -> tuple[list[
     return operands, dtype
 
 
-def _unary(op: str, gradient: Gradient, real: bool = True) -> Callable[[Tensor], Tensor]:
-    return lambda input: apply(op, *_typed(op, [input], real), [gradient])
+def _named(op: str, function: Function) -> Function:
+    function.__name__ = function.__qualname__ = op
+    return function
 
 
-def _binary(
-    op: str, first: Gradient | None, second: Gradient | None, real: bool = False
-) -> Callable[[Operand, Operand], Tensor]:
-    return lambda input, other: apply(op, *_typed(op, [input, other], real), [first, second])
+def _unary(op: str, gradient: Gradient, real: bool = True) -> Unary:
+    return _named(op, lambda input: apply(op, *_typed(op, [input], real), [gradient]))
 
 
-def _rounding(op: str) -> Callable[[Tensor], Tensor]:
+def _binary(op: str, first: Gradient | None, second: Gradient | None, real: bool = False) -> Binary:
+    return _named(op, lambda a, b: apply(op, *_typed(op, [a, b], real), [first, second]))
+
+
+def _rounding(op: str) -> Unary:
     rounded = _unary(op, lambda g: g.zeros_like())
     return lambda input: rounded(input) if input.is_floating_point() else input.clone()
 
 
-def _comparison(op: str, swap: bool = False) -> Callable[[Operand, Operand], Tensor]:
+def _comparison(op: str, swap: bool = False) -> Binary:
     def compare(input: Operand, other: Operand) -> Tensor:
         operands = [formula.operand(op, input), formula.operand(op, other)]
         dtype = formula.result_type(*operands)
@@ -81,14 +88,20 @@ def _comparison(op: str, swap: bool = False) -> Callable[[Operand, Operand], Ten
     return compare
 
 
+eq, ne = _comparison("eq"), _comparison("ne")
+lt, le = _comparison("lt"), _comparison("le")
+gt, ge = _comparison("lt", swap=True), _comparison("le", swap=True)
+
+
 def _share(g: Tensor, a: Operand, b: Operand) -> Tensor:
     """The gradient for `a` of the larger of the two. Equals share it."""
     return where(lt(a, b), 0, where(eq(a, b), g * 0.5, g))
 
 
 neg = _unary("neg", lambda g: -g, real=False)
-abs = _unary("abs", lambda g, a: g * sign(a), real=False)
 sign = _unary("sign", lambda g: g.zeros_like(), real=False)
+abs = _unary("abs", lambda g, a: g * sign(a), real=False)
+_relu_backward = _binary("relu_backward", None, None)
 relu = _unary("relu", lambda g, y: _relu_backward(g, y), real=False)
 sqrt = _unary("sqrt", lambda g, y: g / (y * 2))
 exp = _unary("exp", lambda g, y: g * y)
@@ -97,30 +110,25 @@ log = _unary("log", lambda g, a: g / a)
 log1p = _unary("log1p", lambda g, a: g / (a + 1))
 tanh = _unary("tanh", lambda g, y: g * (1 - y * y))
 sigmoid = _unary("sigmoid", lambda g, y: g * (y * (1 - y)))
-erf = _unary("erf", lambda g, a: g * (exp(-(a * a)) * (2 / math.sqrt(math.pi))))
-sin = _unary("sin", lambda g, a: g * cos(a))
-cos = _unary("cos", lambda g, a: -g * sin(a))
+erf = _unary("erf", lambda g, a: g * mul(exp(-(a * a)), 2 / math.sqrt(math.pi)))
+sin: Unary = _unary("sin", lambda g, a: g * cos(a))
+cos: Unary = _unary("cos", lambda g, a: -g * sin(a))
 floor, ceil = _rounding("floor"), _rounding("ceil")
 round, trunc = _rounding("round"), _rounding("trunc")
 
 _add = _binary("add", lambda g: g, lambda g: g)
 _sub = _binary("sub", lambda g: g, lambda g: -g)
-_relu_backward = _binary("relu_backward", None, None)
 _pow = _binary(
     "pow",
     lambda g, a, b: where(eq(b, 0), 0, g * b * pow(a, b - 1)),
     lambda g, a, y: where(eq(y, 0), 0, g * y * log(a)),
 )
-mul = _binary("mul", lambda g, b: g * b, lambda g, a: g * a)
+mul: Binary = _binary("mul", lambda g, b: g * b, lambda g, a: g * a)
 div = _binary("div", lambda g, b: g / b, lambda g, b, y: -g * y / b, real=True)
-floor_divide = _binary("floor_divide", None, None)
+floor_divide = _binary("floor_divide", lambda g: g.zeros_like(), lambda g: g.zeros_like())
 remainder = _binary("remainder", lambda g: g, lambda g, a, b: -g * floor_divide(a, b))
 maximum = _binary("maximum", _share, lambda g, b, a: _share(g, b, a))
 minimum = _binary("minimum", lambda g, b, a: _share(g, b, a), _share)
-
-eq, ne = _comparison("eq"), _comparison("ne")
-lt, le = _comparison("lt"), _comparison("le")
-gt, ge = _comparison("lt", swap=True), _comparison("le", swap=True)
 
 
 def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
@@ -156,15 +164,15 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
         if input.is_floating_point() and exponent in (1, 2, 3, 0.5, -0.5, -1):
             if exponent < 0:
                 return 1 / pow(input, -exponent)
-            return sqrt(input) if exponent == 0.5 else math.prod([input] * int(exponent), start=1)  # type: ignore[return-value]
+            if exponent < 2:
+                return sqrt(input) if exponent == 0.5 else input.clone()
+            return input * input if exponent == 2 else input * input * input
         if exponent < 0 and not formula.result_type(input, exponent).is_floating_point:
             raise ValueError(f"pow: {input.dtype} cannot be raised to the power {exponent}")
     return _pow(input, exponent)
 
 
-def _bitwise(
-    op: str, on_bool: Callable[[Operand, Operand], Tensor]
-) -> Callable[[Operand, Operand], Tensor]:
+def _bitwise(op: str, on_bool: Binary) -> Binary:
     def combine(input: Operand, other: Operand) -> Tensor:
         operands = [formula.operand(op, input), formula.operand(op, other)]
         dtype = formula.result_type(*operands)
@@ -172,7 +180,7 @@ def _bitwise(
             raise TypeError(f"{op}: needs integers or bool, but got {dtype}")
         return on_bool(*operands) if dtype is dtypes.boolean else apply(op, operands, dtype, [])
 
-    return combine
+    return _named(op, combine)
 
 
 bitwise_and = _bitwise("bitwise_and", minimum)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,7 +53,7 @@ def host_array(op: str, input: Tensor) -> NDArray[Any]:
     array: NDArray[Any] = np.ndarray(
         view.shape,
         view.dtype.numpy,
-        _host_storage(op, input),
+        cast(Any, _host_storage(op, input)),  # Before Python 3.12 no type says "a buffer".
         view.byte_offset if view.size else 0,
         tuple(stride * view.dtype.itemsize for stride in view.strides),
     )
@@ -81,6 +81,12 @@ def item(input: Tensor) -> Any:
     return host_array("item", input).item()
 
 
+def to_index(input: Tensor) -> int:
+    if input.is_floating_point() or input.numel() != 1:
+        raise TypeError(f"index: {input.dtype} of shape {input.shape} is not one whole number")
+    return int(item(input))
+
+
 def tolist(input: Tensor) -> Any:
     return host_array("tolist", input).tolist()
 
@@ -96,6 +102,8 @@ def to_dlpack(input: Tensor, *, copy: bool | None = None, **negotiation: object)
 
 def from_dlpack(source: Any) -> Tensor:
     """A tensor that shares memory with any object that speaks DLPack."""
+    if isinstance(source, np.ndarray):  # Its capsule could not say that it is read-only.
+        return from_numpy(source)
     if not hasattr(source, "__dlpack__"):
         raise TypeError(f"from_dlpack: {type(source).__name__} has no __dlpack__ method")
     storage, sizes, steps, code, bits = _core.from_dlpack(source.__dlpack__())

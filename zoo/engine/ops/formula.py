@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -63,12 +64,18 @@ def write(target: View, op: str, operands: Sequence[Operand], is_integer: bool) 
     args = [
         Expr("load", view=dispatch.looped(value._view.expanded(target.shape), order))
         if isinstance(value, tensors.Tensor)
-        else Expr("constant", value=value)
+        else _constant(value)
         for value in operands
     ]
     stored = dispatch.looped(target, order)
     sink = Sink("store", stored, args[0] if op == "copy" else Expr(op, *args))
     dispatch.submit(Node("map", Loop(stored.shape), [sink], is_integer=is_integer))
+
+
+def _constant(value: float) -> Expr:
+    if value == 0 and math.copysign(1, value) < 0:  # Caches would take -0.0 for its equal, 0.0.
+        return Expr("neg", Expr("constant"))
+    return Expr("constant", value=value)
 
 
 def convert(target: View, source: Operand) -> None:

@@ -12,13 +12,14 @@ import numpy as np
 from zoo.engine import autograd, dispatch, dtypes, layout, tensors
 from zoo.engine.dtypes import Kind
 from zoo.engine.ops import copying, creation, exchange, formula, views
+from zoo.engine.ops.reduction import Picked
 
 if TYPE_CHECKING:
     from zoo.engine.tensors import Operand, Tensor
 
 
 def _launch(
-    kernel: str, table: Tensor, dim: int, index: Tensor, picked: Tensor, **more: int
+    kernel: str, table: Tensor, dim: int, index: Tensor, picked: Tensor, accumulate: bool = False
 ) -> None:
     """Move elements between two contiguous tensors that differ only along `dim`."""
     if picked.numel() == 0:
@@ -31,12 +32,11 @@ def _launch(
         kernel,
         reads=(source._view, indices),
         writes=(target._view,),
-        flops=0,
         dtype=table.dtype.code,
         length=table.shape[dim],
         sizes=sizes,
         index_strides=indices.strides,
-        **more,  # type: ignore[arg-type]
+        accumulate=accumulate,
     )
 
 
@@ -118,9 +118,32 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 
 def flip(input: Tensor, dims: int | Sequence[int]) -> Tensor:
-    for dim in layout.dims_of("flip", dims, input.shape):
+    flipped = layout.dims_of("flip", dims, input.shape) if layout.integers("flip", [dims]) else ()
+    for dim in flipped:
         input = index_select(input, dim, creation.arange(input.shape[dim] - 1, -1, -1))
-    return input
+    return input if flipped else input.clone()
+
+
+def argsort(input: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
+    """Equal values keep their order, and NaN counts as the largest. NumPy does the sorting."""
+    dim = layout.dim_of("sort", dim, input.shape)
+    keys = exchange.host_array("sort", input.float() if input.is_floating_point() else input)
+    if input.ndim == 0 or not descending:
+        return creation.tensor(np.argsort(keys, dim, stable=True).reshape(input.shape))
+    from_end = np.flip(np.argsort(np.flip(keys, dim), dim, stable=True), dim)
+    return creation.tensor(input.shape[dim] - 1 - from_end)
+
+
+def sort(input: Tensor, dim: int = -1, descending: bool = False) -> Picked:
+    indices = argsort(input, dim, descending)
+    return Picked(gather(input, dim, indices), indices)
+
+
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True) -> Picked:
+    if not 0 <= k <= input.size(dim):
+        raise ValueError(f"topk: cannot take {k} along dimension {dim} of shape {input.shape}")
+    indices = argsort(input, dim, largest).narrow(dim, 0, k).clone()
+    return Picked(gather(input, dim, indices), indices)
 
 
 def nonzero(input: Tensor) -> Tensor:
@@ -148,7 +171,7 @@ def _apply_basic(input: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     if used > input.ndim or sum(entry is Ellipsis for entry in entries) > 1:
         raise IndexError(f"index: too many indices for shape {input.shape}")
     result, dim = views.alias("index", input, input._view, lambda grad: grad), 0
-    picks = {}
+    picks: dict[int, Tensor] = {}
     for entry in entries:
         if entry is Ellipsis:
             dim += input.ndim - used
@@ -201,6 +224,17 @@ def getitem(input: Tensor, key: Any) -> Tensor:
     return index_select(grouped.flatten(dim, dim + len(picks) - 1), dim, positions).reshape(shape)
 
 
+def _fitted(value: Operand, shape: layout.Shape) -> Operand:
+    """The value broadcast to `shape`. Spare leading dimensions of size 1 are dropped."""
+    if not isinstance(value, tensors.Tensor):
+        return value
+    if layout.broadcast_shapes("index", [value.shape, shape]) != (
+        padded := (1,) * (value.ndim - len(shape)) + shape
+    ):
+        raise ValueError(f"index: values of shape {value.shape} do not fit into {shape}")
+    return value.expand(padded).reshape(shape)
+
+
 def setitem(input: Tensor, key: Any, value: Operand) -> None:
     value = formula.operand("index", value)
     if _is_mask(key) and key.shape == input.shape[: key.ndim] and not getattr(value, "ndim", 0):
@@ -209,11 +243,12 @@ def setitem(input: Tensor, key: Any, value: Operand) -> None:
         return
     selected, picks = _apply_basic(input, key)
     if not picks:
-        selected.copy_(value)
+        selected.copy_(_fitted(value, selected.shape))
         return
     grouped, dim, positions, shape = _flattened(selected, picks)
     table = grouped.flatten(dim, dim + len(picks) - 1)
     index = _along(table, dim, positions)
+    value = _fitted(value, shape)
     if isinstance(value, tensors.Tensor):
-        value = value.expand(shape).reshape(index.shape)
+        value = value.reshape(index.shape)
     grouped.copy_(scatter(table, dim, index, value).reshape(grouped.shape))

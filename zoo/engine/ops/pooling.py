@@ -75,7 +75,7 @@ def _sliding(
             windows.append((first, end, padded if count_padding else end - first))
         if 2 * margin > kernel or not windows or any(first >= end for first, end, _ in windows):
             raise ValueError(
-                f"{op}: a window of {kernels} with padding {margins} does not fit shape {input.shape}"
+                f"{op}: window {kernels} with padding {margins} does not fit shape {input.shape}"
             )
         axes.append(windows)
     return axes

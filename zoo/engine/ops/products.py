@@ -70,11 +70,32 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     )
     if not input.ndim or not other.ndim or input.shape[-1] != other.shape[-2:][0]:
         raise ValueError(f"matmul: shapes {input.shape} and {other.shape} cannot be multiplied")
+    layout.broadcast_shapes(
+        f"matmul of {input.shape} and {other.shape}", [input.shape[:-2], other.shape[:-2]]
+    )
     left = input.unsqueeze(0) if input.ndim == 1 else input
     right = other.unsqueeze(1) if other.ndim == 1 else other
     result = _product(left, right, precision)
     result = result.squeeze(-2) if input.ndim == 1 else result
     return result.squeeze(-1) if other.ndim == 1 else result
+
+
+def _of_rank(op: str, rank: int, input: Tensor, other: Tensor) -> Tensor:
+    if (input.ndim, other.ndim) != (rank, rank) or input.shape[:-2] != other.shape[:-2]:
+        raise ValueError(f"{op}: shapes {input.shape} and {other.shape} do not suit. Use matmul.")
+    return matmul(input, other)
+
+
+def dot(input: Tensor, other: Tensor) -> Tensor:
+    return _of_rank("dot", 1, input, other)
+
+
+def mm(input: Tensor, other: Tensor) -> Tensor:
+    return _of_rank("mm", 2, input, other)
+
+
+def bmm(input: Tensor, other: Tensor) -> Tensor:
+    return _of_rank("bmm", 3, input, other)
 
 
 def add_bias(product: Tensor, bias: Tensor) -> Tensor:

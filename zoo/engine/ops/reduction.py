@@ -10,7 +10,7 @@ from zoo.engine import autograd, dispatch, dtypes, layout, tensors
 from zoo.engine.dtypes import DType
 from zoo.engine.graph import Expr, Loop, Node, Sink
 from zoo.engine.layout import Dims, Shape
-from zoo.engine.ops import copying, creation, elementwise
+from zoo.engine.ops import copying, creation, elementwise, formula, joining
 
 if TYPE_CHECKING:
     from zoo.engine.tensors import Tensor
@@ -20,7 +20,7 @@ _KINDS = ("sum", "prod", "amax", "amin", "argmax", "argmin")  # In the kernel's 
 _FEWEST_COLUMNS = 8
 
 
-class Extreme(NamedTuple):
+class Picked(NamedTuple):
     values: Tensor
     indices: Tensor
 
@@ -87,7 +87,7 @@ def _dropped(result: Tensor, dims: Shape, keepdim: bool) -> Tensor:
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    values, shape = _widened(input.to(dtype)), input.shape
+    values, shape = _widened(formula.tensor_argument("sum", input).to(dtype)), input.shape
     dims = layout.dims_of("sum", dim, shape)
     total = _reduce("sum", values.detach(), dims).detach()
     autograd.record("sum", total, [values], lambda grad, _: [grad.expand(shape)])
@@ -105,6 +105,16 @@ def sum_to_size(input: Tensor, size: Sequence[int]) -> Tensor:
     padded = (1,) * (input.ndim - len(shape)) + shape
     dims = [d for d, n in enumerate(padded) if n != input.shape[d]]
     return (sum(_widened(input), dims, keepdim=True) if dims else input).reshape(shape)
+
+
+def cumsum(input: Tensor, dim: int) -> Tensor:
+    dim = layout.dim_of("cumsum", dim, input.shape)
+    totals, size = _widened(input).clone(), input.size(dim) if input.ndim else 1
+    # Each round doubles the number of terms in a total.
+    for reach in (2**n for n in range((size - 1).bit_length() if size else 0)):
+        later = totals.narrow(dim, reach, size - reach) + totals.narrow(dim, 0, size - reach)
+        totals = joining.cat([totals.narrow(dim, 0, reach), later], dim)
+    return totals.to(input.dtype if input.is_floating_point() else None)
 
 
 def prod(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -159,10 +169,10 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     return _position("argmin", input, dim, keepdim)
 
 
-def _extreme_along(op: str, input: Tensor, dim: int, keepdim: bool) -> Extreme:
+def _extreme_along(op: str, input: Tensor, dim: int, keepdim: bool) -> Picked:
     indices = _position(op, input, dim, keepdim=True)
     pair = input.gather(dim, indices), indices
-    return Extreme(*(part if keepdim else part.squeeze(dim) for part in pair))
+    return Picked(*(part if keepdim else part.squeeze(dim) for part in pair))
 
 
 def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:

@@ -26,9 +26,8 @@ def blank_with_region(whole: View, part: View) -> tuple[Tensor, Tensor]:
     """New memory laid out like `whole`, and the region of it that `part` is of `whole`."""
     memory = dispatch.allocate((layout.extent(whole.shape, whole.strides),), whole.dtype)
     region = memory.restrided(part.shape, part.strides, part.offset - whole.offset)
-    return tensors.Tensor.of(memory.restrided(whole.shape, whole.strides)), tensors.Tensor.of(
-        region
-    )
+    blank = memory.restrided(whole.shape, whole.strides)
+    return tensors.Tensor.of(blank), tensors.Tensor.of(region)
 
 
 def rebased_step(view: Tensor, base: Tensor) -> autograd.Step:
@@ -61,16 +60,24 @@ def _resolved(op: str, input: Tensor, sizes: Sequence[int | Sequence[int]]) -> S
     return shape
 
 
-def view(input: Tensor, *shape: int | Sequence[int]) -> Tensor:
-    old, new = input.shape, _resolved("view", input, shape)
+def reshape(input: Tensor, *shape: int | Sequence[int]) -> Tensor:
+    old, new = input.shape, _resolved("reshape", input, shape)
     strides = layout.reshaped_strides(old, input._view.strides, new)
-    # Convolutions give channels-last results where PyTorch's are contiguous, so `view` must copy.
     if strides is None:
-        return view(input.contiguous(), new)
-    return alias("view", input, input._view.restrided(new, strides), lambda g: view(g, old))
+        return reshape(input.contiguous(), new)
+    return alias("reshape", input, input._view.restrided(new, strides), lambda g: reshape(g, old))
 
 
-reshape = view
+def view(input: Tensor, *shape: int | Sequence[int]) -> Tensor:
+    # Images are channels-last where PyTorch's are contiguous, so this may have to copy too.
+    result = reshape(input, _resolved("view", input, shape))
+    if result._view.buffer is not input._view.buffer:
+        result._view.buffer.is_writable = False  # A write would never reach `input`.
+    return result
+
+
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    return view(input, other.shape)
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
@@ -78,17 +85,17 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     start, end = (layout.dim_of("flatten", dim, shape) for dim in (start_dim, end_dim))
     if start > end:
         raise ValueError(f"flatten: dimension {start_dim} comes after {end_dim} in shape {shape}")
-    return view(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+    return reshape(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
 
 
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     dims = layout.dims_of("squeeze", dim, input.shape)
-    return view(input, [n for d, n in enumerate(input.shape) if n != 1 or d not in dims])
+    return reshape(input, [n for d, n in enumerate(input.shape) if n != 1 or d not in dims])
 
 
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     dim = layout.dim_of("unsqueeze", dim, input.shape, extra=1)
-    return view(input, (*input.shape[:dim], 1, *input.shape[dim:]))
+    return reshape(input, (*input.shape[:dim], 1, *input.shape[dim:]))
 
 
 def permute(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
@@ -119,6 +126,10 @@ def expand(input: Tensor, *sizes: int | Sequence[int]) -> Tensor:
         raise ValueError(f"expand: shape {input.shape} cannot be expanded to {asked}")
     dispatch.check_size("expand", shape)
     return alias("expand", input, input._view.expanded(shape), lambda g: g)
+
+
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    return expand(input, other.shape)
 
 
 def sliced(input: Tensor, dim: int, span: slice) -> Tensor:
@@ -153,9 +164,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     if not -input.size(dim) <= index < input.size(dim):
-        raise IndexError(
-            f"index {index} is out of range for dimension {dim} of shape {input.shape}"
-        )
+        raise IndexError(f"index {index} is out of range for dimension {dim} of {input.shape}")
     return squeeze(narrow(input, dim, index, 1), dim)
 
 

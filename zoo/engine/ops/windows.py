@@ -30,7 +30,7 @@ def pair(op: str, name: str, value: Pair, least: int = 1) -> Shape:
 def check_images(op: str, input: Tensor) -> None:
     if input.ndim not in (3, 4) or 0 in input.shape[-3:]:
         raise ValueError(
-            f"{op}: expected images as (batch, channels, height, width), but got shape {input.shape}"
+            f"{op}: expected (batch, channels, height, width), but got shape {input.shape}"
         )
 
 
