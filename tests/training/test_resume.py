@@ -22,6 +22,7 @@ SIGNAL_AT = """
 import itertools, os, pkgutil
 import zoo.training.loop
 zoo.training.loop.CHECKPOINT_SECONDS = {checkpoint_seconds}
+zoo.training.loop.draw_curves = lambda *arguments: None
 owner, _, name = "{function}".rpartition(".")
 owner, calls = pkgutil.resolve_name(owner), itertools.count(1)
 original = getattr(owner, name)

@@ -13,6 +13,7 @@ from zoo_command import (
     metrics,
     process_arguments,
     report,
+    run,
     succeed,
 )
 
@@ -93,7 +94,7 @@ def test_vgg_trains_on_small_images():
 
 def test_init_starts_from_other_weights(finished_run):
     succeed(*SHORT_RUN, "--init", finished_run, "--lr", 1e-9, "--max-steps", 1, "--out", "run")
-    first, second = (load_file(Path(run, "best.safetensors")) for run in (finished_run, "run"))
+    first, second = (load_file(Path(out, "best.safetensors")) for out in (finished_run, "run"))
     np.testing.assert_allclose(second["conv1.weight"], first["conv1.weight"], atol=1e-6)
     assert "does not fit the model" in fail(*SHORT_RUN, "depth=14", "--init", finished_run)
 
@@ -109,10 +110,12 @@ def test_nothing_is_overwritten(finished_run):
     assert Path("runs/resnet-7/recipe.yaml").read_text() == "mine"
 
 
-@pytest.mark.parametrize("exists", [False, True])
-def test_one_of_two_runs_gets_a_shared_out(finished_run, exists):
-    if exists:
-        Path("run").mkdir()
+def test_an_empty_folder_is_used_in_place():
+    succeed(*SHORT_RUN, "--max-steps", 1, "--out", ".")
+    assert Path("last.safetensors").exists()
+
+
+def test_one_of_two_runs_gets_a_shared_out(finished_run):
     arguments = process_arguments(*SHORT_RUN, "--out", "run")
     rivals = [subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     errors = "".join(rival.communicate()[1] for rival in rivals)
@@ -138,13 +141,27 @@ def test_a_failed_download_trains_on_nothing_else():
     assert list(Path().iterdir()) == []
 
 
+def test_batch_norm_on_one_value():
+    message = fail(*SHORT_RUN, "depth=18", "--batch-size", 1)
+    assert "cannot train with a batch size of 1: batch_norm" in message
+
+
+def test_a_mistyped_environment_variable(monkeypatch):
+    monkeypatch.setenv("ZOO_ISA", "avx9")
+    result = subprocess.run(process_arguments("doctor"), capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.startswith("Error: ZOO_ISA: 'avx9'")
+
+
 def test_doctor(monkeypatch):
     facts = report("doctor")
     assert facts["ok"]
     assert facts["instruction_set"] == engine.cpu.isa()
     convolve = engine.nn.functional.conv2d
     monkeypatch.setattr(engine.nn.functional, "conv2d", lambda *a, **k: convolve(*a, **k) * 1.001)
-    assert fail("doctor") == ""
+    broken = run("doctor")
+    assert broken.status == 1
+    assert "convolution  FAILED: differs from NumPy by 1.0e-03" in broken.out
 
 
 def test_version_and_help():

@@ -53,5 +53,10 @@ def main() -> None:
         app(prog_name="zoo")
     except ZooError as error:
         sys.exit(f"Error: {error}")
+    except ValueError as error:
+        # The engine reads these as it is imported, and knows nothing of ZooError.
+        if not str(error).startswith(("ZOO_ISA", "ZOO_THREADS")):
+            raise
+        sys.exit(f"Error: {error}")
     except MemoryError:
         sys.exit("Error: out of memory. Try a smaller --batch-size or a smaller model.")

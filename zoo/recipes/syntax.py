@@ -21,7 +21,7 @@ _PLAIN_VALUES = {
     "int": rf"[-+]?{_DIGITS}",
     "float": rf"[-+]?({_DIGITS}(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?",
 }
-_RESOLVERS = {
+_RESOLVERS: dict[str | None, list[tuple[str, re.Pattern[str]]]] = {
     None: [
         (_TAG + kind, re.compile(rf"(?:{form})\Z", re.I)) for kind, form in _PLAIN_VALUES.items()
     ]

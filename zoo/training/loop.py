@@ -67,10 +67,16 @@ class Loop:
                 f"Training diverged at step {trainer.step}: {error}. Try a lower --lr than "
                 f"{trainer.recipe.optimizer.lr:g}{precision} or clip_norm=1.\n{self._kept()}."
             ) from error
-        except ZooError as error:
+        except (ValueError, RuntimeError) as error:  # The engine's, from outside a user's file.
             raise ZooError(
-                f"{error}\n{self._kept()}. To go on: zoo train --resume {self._model_argument}"
+                f"{type(trainer.model).__name__} cannot train with a batch size of "
+                f"{trainer.recipe.batch_size}: {error}\nChange the model or --batch-size."
             ) from error
+        except ZooError as error:
+            message = f"{error}\n{self._kept()}."
+            if isinstance(error.__cause__, OSError):
+                message += f" To go on:\n  zoo train --resume {self._model_argument}"
+            raise ZooError(message) from error
         signal = interrupts.received if trainer.step < trainer.total_steps else None
         return Outcome(
             self.folder.path,

@@ -28,6 +28,7 @@ class Display:
     def __init__(self, trainer: Trainer) -> None:
         self._trainer = trainer
         console = Console(stderr=True)
+        console.width -= len("^C ")  # Or the echo of Ctrl-C would wrap, and leave a stale bar.
         # A live bar would draw over an eager model's prints and its debugger.
         self._live = console.is_interactive and not trainer.eager
         # No thread refreshes it: one would take a core from the step.

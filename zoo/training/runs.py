@@ -87,8 +87,8 @@ def _announce(trainer: Trainer, folder: RunFolder) -> None:
     shape = "x".join(map(str, data.image_shape))
     say(
         f"Model    {model}, {count_parameters(trainer.model):,} parameters\n"
-        f"Data     {data.name}: {len(data.train):,} images of {shape} in {len(data.classes)} "
-        f"classes, {len(data.test):,} more held out\n"
+        f"Data     {data.name}: {shape} images in {len(data.classes)} classes\n"
+        f"         {len(data.train):,} to train on, {len(data.test):,} held out\n"
         f"Steps    {trainer.total_steps:,} of {recipe.batch_size:,} images, "
         f"{recipe.optimizer.name} at a rate of {recipe.optimizer.lr:g}, "
         f"{recipe.schedule.name} schedule\n"
