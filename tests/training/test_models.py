@@ -33,7 +33,7 @@ def test_shapes_come_from_the_data():
         "parameters": 64 * 9,
     }
     pooled = [layer["output_shape"] for layer in layers if layer["type"] == "MaxPool2d"]
-    assert pooled == [[256, 4, 4], [512, 2, 2], [512, 1, 1]]
+    assert pooled == [[64, 4, 4], [128, 2, 2], [256, 1, 1]]
 
 
 def test_show_prints_settings_and_layers():

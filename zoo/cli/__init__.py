@@ -3,6 +3,7 @@
 Commands import what they need when they run, so that `zoo --help` is quick.
 """
 
+import io
 import sys
 from typing import Annotated
 
@@ -49,6 +50,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does already.
     try:
         app(prog_name="zoo")
     except ZooError as error:

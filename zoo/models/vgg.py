@@ -10,7 +10,7 @@ CONVOLUTIONS = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 1
 class CifarVGG(nn.Module):
     """VGG's convolutions with batch-norm, then one linear layer.
 
-    Each of the five stages halves the map. Images under 32 pixels skip the first halvings, and
+    Each of the five stages halves the map. Images under 32 pixels skip the last halvings, and
     what is left of larger ones is averaged.
     """
 
@@ -24,7 +24,7 @@ class CifarVGG(nn.Module):
         super().__init__()
         if depth not in CONVOLUTIONS:
             raise ValueError(f"depth must be 11, 13, 16 or 19, not {depth}")
-        unpooled_stages = len(WIDTHS) - (min(image_size).bit_length() - 1)
+        halvings = min(image_size).bit_length() - 1
         layers: list[nn.Module] = []
         for stage, (width, count) in enumerate(zip(WIDTHS, CONVOLUTIONS[depth], strict=True)):
             for _ in range(count):
@@ -32,7 +32,7 @@ class CifarVGG(nn.Module):
                 layers += [convolution, nn.BatchNorm2d(width), nn.ReLU()]
                 channels = width
             # The identity keeps the layers' numbers, and so their names, the same at every size.
-            layers.append(nn.Identity() if stage < unpooled_stages else nn.MaxPool2d(2))
+            layers.append(nn.MaxPool2d(2) if stage < halvings else nn.Identity())
         self.features = nn.Sequential(*layers)
         self.avgpool = nn.AdaptiveAvgPool2d(1)
         self.classifier = nn.Linear(channels, classes)
