@@ -3,7 +3,7 @@
 A buffer is temporary unless it is in `lasting`: something outside the plan can see those.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
@@ -49,29 +49,47 @@ def inline(
         for view in node.outputs():
             writers[view.buffer].append(place)
 
-    def changes_between(view: View, first: int, last: int) -> bool:
-        times = writers[view.buffer]
-        return bisect_right(times, first) != bisect_right(times, last)
+    def is_replaced(place: int, sink: Sink, reads_from: int) -> bool:
+        """Give the sink's readers its expression, whose loads are as at the time `reads_from`."""
+        users = sorted(readers[sink.view.buffer])
+        for view in sink.expr.loads:
+            times = writers[view.buffer]
+            if bisect_left(times, reads_from) != bisect_right(times, users[-1]):
+                return False
+        updated = {u: new for u in users if (new := _with_value(nodes[u], nodes[place], sink))}
+        if len(updated) < len(users):
+            return False
+        for user, new in updated.items():
+            nodes[user] = new
+        for view in sink.expr.loads:
+            readers[view.buffer].update(users)
+        return True
+
+    def is_needless(place: int, sink: Sink, others: list[Sink]) -> bool:
+        node, buffer = nodes[place], sink.view.buffer
+        if buffer in lasting or writers[buffer] != [place] or not _can_forward(node, sink):
+            return False
+        # An op done in place stores its result twice: for its tensor, and for its gradient.
+        for kind, view, expr in others:
+            is_twin = (kind, expr, view.dtype) == ("store", sink.expr, sink.view.dtype)
+            if is_twin and is_replaced(
+                place, sink._replace(expr=Expr("load", view=view)), place + 1
+            ):
+                return True
+        users = [nodes[user] for user in readers[buffer]]
+        return (
+            node.kernel == "map" and is_worthwhile(sink, users) and is_replaced(place, sink, place)
+        )
 
     kept = []
     for place, node in enumerate(nodes):
-        sink = node.sinks[0] if node.kernel == "map" and len(node.sinks) == 1 else None
-        if sink and sink.view.buffer not in lasting and _can_forward(node, sink):
-            users = sorted(readers[sink.view.buffer])
-            if (
-                users
-                and writers[sink.view.buffer] == [place]
-                and is_worthwhile(sink, [nodes[user] for user in users])
-                and not any(changes_between(view, place, users[-1]) for view in sink.expr.loads)
-            ):
-                updated = {u: new for u in users if (new := _with_value(nodes[u], node, sink))}
-                if len(updated) == len(users):
-                    for user, new in updated.items():
-                        nodes[user] = new
-                    for view in sink.expr.loads:
-                        readers[view.buffer].update(users)
-                    continue
-        kept.append(node)
+        sinks = list(node.sinks)
+        for sink in node.sinks:
+            others = [other for other in sinks if other is not sink]
+            if readers[sink.view.buffer] and is_needless(place, sink, others):
+                sinks = others
+        if sinks or node.writes:
+            kept.append(replace(node, sinks=sinks))
     return kept
 
 
