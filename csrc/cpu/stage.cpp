@@ -7,6 +7,9 @@
 namespace zoo::ZOO_ISA {
 namespace {
 
+constexpr int kMostCursors = 3;  // Two inputs and an output.
+thread_local int open_cursors = 0;
+
 bool is_reduction(Op op) { return op == Op::sum || op == Op::moments; }
 bool is_store(Op op) { return op == Op::store || op == Op::emit; }
 
@@ -177,8 +180,14 @@ Cursor::Cursor(const Stage& stage, Arguments arguments, std::byte* partials, int
     : stage_(stage),
       arguments_(arguments),
       partials_(reinterpret_cast<float*>(partials) + slot * stage.slot_floats()) {
+  // Too large for the stack of a thread on macOS.
+  thread_local Home homes[kMostCursors][Program::kMaxLength];
+  if (open_cursors == kMostCursors) throw std::logic_error("a task has too many stages");
+  homes_ = homes[open_cursors++];
   std::fill_n(contents_, stage.steps_.size(), Contents{});
 }
+
+Cursor::~Cursor() { --open_cursors; }
 
 void Cursor::seek(int64_t outer) {
   outer_ = outer;
@@ -255,7 +264,7 @@ void Cursor::run_block(const Block& block) {
   const T* values[Program::kMaxLength];
   for (int i = 0; i < length; ++i) {
     const Stage::Step& step = steps[i];
-    T* home = reinterpret_cast<T*>(homes_[step.home]);
+    T* home = reinterpret_cast<T*>(homes_[step.home].bytes);
     if (step.feeds_next && !step.is_kept) {
       if (T* destination = in_place(i + 1, locate(i + 1))) home = destination;
     }

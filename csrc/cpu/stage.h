@@ -56,6 +56,8 @@ class Stage {
 class Cursor {
  public:
   Cursor(const Stage& stage, Arguments arguments, std::byte* partials = nullptr, int64_t slot = 0);
+  Cursor(const Cursor&) = delete;
+  ~Cursor();
 
   // Runs the program on a region. It receives from, or emits to, rows of `stride` floats at `data`.
   void run(Span rows, Span columns, float* data = nullptr, int64_t stride = 0);
@@ -68,6 +70,10 @@ class Cursor {
     int64_t row, rows, column, columns;
     float* data;
     int64_t stride;
+  };
+  // A line more than a block, so that neighbours start in different cache sets.
+  struct alignas(64) Home {
+    std::byte bytes[Stage::kBlockBytes + 64];
   };
   // What a kept step's home holds.
   struct Contents {
@@ -85,7 +91,7 @@ class Cursor {
   int64_t outer_ = -1;
   int64_t offsets_[Program::kMaxLength];
   Contents contents_[Program::kMaxLength];
-  alignas(64) std::byte homes_[Program::kMaxLength][Stage::kBlockBytes + 64];
+  Home* homes_;
 };
 
 // A kernel whose tasks hand their results to an output stage, the last of its stages.
