@@ -99,6 +99,7 @@ ROWS = [
     Row("addcdiv", lambda a, b, c, value: a + value * b / c, THREE, each("value", -0.5), values=nonzero),
     Row("lerp", lambda a, b, weight: a + weight * (b - a), THREE),
     Row("clamp", lambda x, min=None, max=None: np.clip(x, min, max), ONE, [{"min": 0}, {"min": 1, "max": 9}], NUMBERS),
+    Row("clamp", np.clip, THREE),
     Row("clip", lambda x, max: np.minimum(x, max), BLOCK, each("max", 0.5)),
     Row("where", np.where, MASKED, types=ANY),
     Row("masked_fill", lambda m, x, v: np.where(m, v, x), MASKED, types=ANY, call=lambda m, x, v: x.masked_fill(m, v)),
@@ -109,6 +110,7 @@ ROWS = [
     *(Row(op, getattr(np, op), ONE, values=special) for op in ("isnan", "isinf", "isfinite")),
     *(Row(op, getattr(np, op), TWO, types=BITS) for op in ("bitwise_and", "bitwise_or", "bitwise_xor")),
     *(Row(op, getattr(np, op), TWO, types=ANY, values=few) for op in ("logical_and", "logical_or")),
+    Row("isclose", np.isclose, TWO, [{}, {"atol": 1.5}], values=special),
     Row("bitwise_not", np.invert, ONE, types=BITS),
     Row("logical_not", np.logical_not, ONE, types=ANY, values=few),
 
@@ -119,6 +121,7 @@ ROWS = [
     Row("mean", ref.along(np.mean), FULL, DIMS),
     Row("var", ref.along(np.var, ddof=1), BLOCK, DIMS),
     Row("var", lambda x, unbiased: x.var(), FULL, each("unbiased", False)),
+    Row("var", np.var, BLOCK, call=lambda x: x.var(False)),
     Row("std", ref.along(np.std, ddof=1), BLOCK, DIMS),
     Row("prod", ref.along(np.prod), [[(2, 3, 1, 2)], [(2, 0, 3, 1)]], DIMS, NUMBERS, nonzero),
     Row("prod", ref.along(np.prod), [[(9, 3)]], ONE_DIM, values=few),
@@ -165,6 +168,8 @@ ROWS = [
     Row("stack", lambda *x, dim: np.stack(x, dim), [[(), ()], [(3, 5)] * 3], each("dim", 0, -1), ANY, call=lambda *x, dim: engine.stack(x, dim)),
     Row("pad", ref.pad, BLOCK, [{"pad": (1, 2)}, {"pad": (-1, 0, 2, -2, 0, 3), "value": 1}], ANY),
     Row("flip", lambda x, dims: np.flip(x, dims), [*BLOCK, [(0, 2)]], each("dims", (), (1,), (0, -1)), ANY),
+    Row("roll", lambda x, shifts, dims=None: np.roll(x, shifts, dims), [*BLOCK, [(2, 0)]], [{"shifts": 4}, {"shifts": (2, -13), "dims": (0, 1)}], ANY),
+    Row("repeat_interleave", lambda x, repeats, dim: x.repeat(repeats, dim), BLOCK, [{"repeats": 3, "dim": dim} for dim in (None, 1, -1)], ANY),
     Row("tril", lambda x, diagonal: np.tril(x, diagonal), BLOCK, each("diagonal", 0, -1), ANY),
     Row("triu", lambda x, diagonal: np.triu(x, diagonal), BLOCK, each("diagonal", 0, 2), ANY),
 

@@ -36,7 +36,7 @@ NARROW = {
     "depthwise": case(3, 19, 38, (9, 9), groups=19),
 }
 WIDE = {
-    "wide, tiny maps": case(7, 263, 131, (2, 2)),
+    "wide, tiny maps": case(17, 263, 131, (2, 2)),
     "wide, odd maps": case(3, 131, 263, (12, 11)),
     "wide input, odd maps": case(3, 263, 67, (11, 12)),
     "wide, strided": case(2, 263, 259, (5, 6), stride=2),

@@ -1,7 +1,5 @@
 """Accuracy across the whole range of floats, special values, and conversion between types."""
 
-import itertools
-
 import numpy as np
 import pytest
 from ops import reference
@@ -57,6 +55,12 @@ def test_every_pair_of_special_values(mode, name):
     assert_close(result, function(widened(a), widened(b)), 1)
 
 
+def test_nan_survives_clamping():
+    x = engine.tensor([np.nan, 5])
+    assert x.clamp(0, 1).isnan().tolist() == [True, False]
+    assert x.clamp(np.nan, 1).isnan().all() and x.clamp(max=x.flip(0)).isnan().all()
+
+
 def test_the_sign_of_a_constant_zero_is_kept(mode):
     both = mode(lambda x: (1 / (x * 0.0), 1 / (x * -0.0)))
     assert [result.item() for result in both(engine.ones(1))] == [np.inf, -np.inf]
@@ -71,7 +75,7 @@ def test_nan_survives_reductions(name, dim):
 
 
 @pytest.mark.parametrize("pool", [engine.max_pool2d, engine.avg_pool2d])
-@pytest.mark.parametrize("place", itertools.product((2, 3), (0, 1)), ids=str)
+@pytest.mark.parametrize("place", [(2, 0), (2, 1), (3, 0), (3, 1)], ids=str)
 def test_nan_survives_pooling(pool, place):
     x = engine.ones(1, 19, 4, 4)
     x[0, 17][place] = np.nan

@@ -28,5 +28,7 @@ int64 = long = dtypes.int64
 uint8 = dtypes.uint8
 bool = dtypes.boolean
 
+inference_mode = no_grad
+
 channels_last = layout.MemoryFormat.CHANNELS_LAST
 contiguous_format = layout.MemoryFormat.CONTIGUOUS

@@ -81,6 +81,9 @@ class Tensor:
     def numel(self) -> builtins.int:
         return self._view.size
 
+    def element_size(self) -> builtins.int:
+        return self._view.dtype.itemsize
+
     def is_floating_point(self) -> builtins.bool:
         return self._view.dtype.is_floating_point
 
@@ -195,6 +198,9 @@ class Tensor:
     def __iter__(self) -> Iterator[Tensor]:
         return (self[index] for index in range(len(self)))
 
+    def __contains__(self, value: Operand) -> builtins.bool:
+        return builtins.bool(elementwise.eq(self, value).any())
+
     def __bool__(self) -> builtins.bool:
         return builtins.bool(self.item())
 
@@ -267,6 +273,7 @@ class Tensor:
     bitwise_not = composite.bitwise_not
     clamp = clip = composite.clamp
     equal = composite.equal
+    isclose = composite.isclose
     isfinite = composite.isfinite
     isinf = composite.isinf
     isnan = composite.isnan
@@ -360,6 +367,8 @@ class Tensor:
     backward = autograd.backward
     fill_ = copying.copy_
     repeat = joining.repeat
+    repeat_interleave = joining.repeat_interleave
+    roll = joining.roll
 
     abs_ = in_place(abs)
     add_ = in_place(add)

@@ -3,9 +3,9 @@
 # fmt: off
 # isort: off
 from zoo.engine.ops.composite import (
-    addcdiv, allclose, bitwise_not, clamp, clip, equal, isfinite, isinf, isnan, lerp, log_softmax,
-    logical_and, logical_not, logical_or, logsumexp, masked_fill, mean, norm, reciprocal, rsqrt,
-    softmax, square, std, tril, triu, var,
+    addcdiv, allclose, bitwise_not, clamp, clip, equal, isclose, isfinite, isinf, isnan, lerp,
+    log_softmax, logical_and, logical_not, logical_or, logsumexp, masked_fill, mean, norm,
+    reciprocal, rsqrt, softmax, square, std, tril, triu, var,
 )
 from zoo.engine.ops.convolution import conv2d
 from zoo.engine.ops.copying import clone
@@ -22,7 +22,7 @@ from zoo.engine.ops.exchange import from_dlpack, from_numpy
 from zoo.engine.ops.indexing import (
     argsort, flip, gather, index_select, nonzero, scatter, scatter_add, sort, topk,
 )
-from zoo.engine.ops.joining import cat, pad, stack
+from zoo.engine.ops.joining import cat, pad, repeat_interleave, roll, stack
 from zoo.engine.ops.normalization import batch_norm
 from zoo.engine.ops.pooling import adaptive_avg_pool2d, adaptive_max_pool2d, avg_pool2d, max_pool2d
 from zoo.engine.ops.products import bmm, dot, linear, matmul, mm
@@ -45,14 +45,14 @@ __all__ = [
     "cat", "ceil", "chunk", "clamp", "clip", "clone", "conv2d", "cos", "cumsum", "div", "dot",
     "empty", "empty_like", "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip", "floor",
     "floor_divide", "from_dlpack", "from_numpy", "full", "full_like", "gather", "ge",
-    "get_rng_state", "gt", "index_select", "isfinite", "isinf", "isnan", "le", "lerp", "linear",
-    "linspace", "log", "log1p", "log_softmax", "logical_and", "logical_not", "logical_or",
+    "get_rng_state", "gt", "index_select", "isclose", "isfinite", "isinf", "isnan", "le", "lerp",
+    "linear", "linspace", "log", "log1p", "log_softmax", "logical_and", "logical_not", "logical_or",
     "logsumexp", "lt", "manual_seed", "masked_fill", "matmul", "max", "max_pool2d", "maximum",
     "mean", "min", "minimum", "mm", "mul", "narrow", "ne", "neg", "nonzero", "norm", "ones",
     "ones_like", "pad", "permute", "pow", "prod", "rand", "rand_like", "randint", "randn",
-    "randn_like", "randperm", "reciprocal", "relu", "remainder", "reshape", "round", "rsqrt",
-    "scatter", "scatter_add", "select", "set_rng_state", "sigmoid", "sign", "sin", "softmax",
-    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub", "sum", "t", "tanh",
-    "tensor", "topk", "transpose", "tril", "triu", "trunc", "unbind", "unsqueeze", "var", "where",
-    "zeros", "zeros_like",
+    "randn_like", "randperm", "reciprocal", "relu", "remainder", "repeat_interleave", "reshape",
+    "roll", "round", "rsqrt", "scatter", "scatter_add", "select", "set_rng_state", "sigmoid",
+    "sign", "sin", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub",
+    "sum", "t", "tanh", "tensor", "topk", "transpose", "tril", "triu", "trunc", "unbind",
+    "unsqueeze", "var", "where", "zeros", "zeros_like",
 ]

@@ -38,8 +38,13 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     if min is None and max is None:
         raise ValueError("clamp: give min, max or both")
     # A value on a bound keeps its whole gradient, which `maximum` would halve.
-    input = input if min is None else ew.where(input < min, min, input)
-    return input if max is None else ew.where(input > max, max, input)
+    for bound, is_beyond in ((min, ew.lt), (max, ew.gt)):
+        if bound is not None:
+            replaced = is_beyond(input, bound)
+            if not isinstance(bound, int | float) or math.isnan(bound):
+                replaced = replaced | ew.ne(bound, bound)
+            input = ew.where(replaced, bound, input)
+    return input
 
 
 clip = clamp
@@ -98,9 +103,13 @@ def equal(input: Tensor, other: Tensor) -> bool:
     return input.shape == other.shape and bool((input == other).all())
 
 
-def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8) -> Tensor:
     a, b = input.float(), other.float()
-    return bool(((a == b) | ((a - b).abs() <= atol + rtol * b.abs()) & isfinite(b)).all())
+    return (a == b) | ((a - b).abs() <= atol + rtol * b.abs()) & isfinite(b)
+
+
+def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
+    return bool(isclose(input, other, rtol, atol).all())
 
 
 def _widened(op: str, input: Tensor) -> Tensor:
@@ -122,7 +131,9 @@ def var(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    values = _widened("var", input)
+    if isinstance(dim, bool):  # PyTorch's short form, var(unbiased).
+        dim, unbiased = None, dim
+    values, dim = _widened("var", input), layout.dims_of("var", dim, input.shape)
     total = square(values - mean(values, dim, keepdim=True)).sum(dim, keepdim)
     count = input.numel() // (total.numel() or 1) - (unbiased if correction is None else correction)
     return (total / max(count, 0)).to(input.dtype)

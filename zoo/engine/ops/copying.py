@@ -29,8 +29,9 @@ def dense(input: Tensor, dtype: DType, order: Sequence[int] | None = None) -> Te
     return input if is_ready else _copy(input, dtype, order)
 
 
-def clone(input: Tensor) -> Tensor:
-    return _copy(formula.tensor_argument("clone", input), input.dtype, input._view.order)
+def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+    order = formula.tensor_argument("clone", input)._view.order
+    return _copy(input, input.dtype, _order(input, memory_format) if memory_format else order)
 
 
 def to(
@@ -58,6 +59,8 @@ def to(
 def _order(input: Tensor, memory_format: MemoryFormat) -> Sequence[int] | None:
     if memory_format is MemoryFormat.CONTIGUOUS:
         return None
+    if memory_format is not MemoryFormat.CHANNELS_LAST:
+        raise TypeError(f"memory_format: {memory_format!r} is not a memory format")
     if input.ndim != 4:
         raise ValueError(f"channels_last: needs four dimensions, but got shape {input.shape}")
     return CHANNELS_LAST_ORDER
@@ -90,6 +93,8 @@ def copy_(input: Tensor, source: Operand, *, op: str = "copy_") -> Tensor:
             f"{op}: a leaf of shape {root.shape} that requires a gradient cannot be changed in "
             "place, except under no_grad()"
         )
+    if is_recorded and root.requires_grad and not input.requires_grad:
+        raise RuntimeError(f"{op}: a view taken under no_grad() can be changed only there")
     target.buffer.mark_changed(op)
     formula.convert(target, source)
     if is_recorded:

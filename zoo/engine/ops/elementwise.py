@@ -68,7 +68,10 @@ def _unary(op: str, gradient: Gradient, real: bool = True) -> Unary:
 
 
 def _binary(op: str, first: Gradient | None, second: Gradient | None, real: bool = False) -> Binary:
-    return _named(op, lambda a, b: apply(op, *_typed(op, [a, b], real), [first, second]))
+    def combine(input: Operand, other: Operand) -> Tensor:
+        return apply(op, *_typed(op, [input, other], real), [first, second])
+
+    return _named(op, combine)
 
 
 def _rounding(op: str) -> Unary:

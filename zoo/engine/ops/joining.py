@@ -48,6 +48,27 @@ def repeat(input: Tensor, *repeats: int | Sequence[int]) -> Tensor:
     return copies.reshape([count * size for count, size in pairs])
 
 
+def repeat_interleave(input: Tensor, repeats: int, dim: int | None = None) -> Tensor:
+    if dim is None:
+        return repeat_interleave(input.flatten(), repeats, 0)
+    dim = layout.dim_of("repeat_interleave", dim, input.shape)
+    counts = [repeats if d == dim + 1 else 1 for d in range(input.ndim + 1)]
+    return repeat(input.unsqueeze(dim + 1), counts).flatten(dim, dim + 1)
+
+
+def roll(input: Tensor, shifts: int | Sequence[int], dims: layout.Dims = None) -> Tensor:
+    if dims is None:
+        return roll(input.flatten(), shifts, 0).reshape(input.shape)
+    steps, axes = layout.integers("roll", [shifts]), layout.integers("roll", [dims])
+    if not axes or len(steps) != len(axes):
+        raise ValueError(f"roll: needs a shift for each dimension, but got {shifts} for {dims}")
+    for step, dim in zip(steps, axes, strict=True):
+        size = input.shape[layout.dim_of("roll", dim, input.shape)]
+        wrapped = step % (size or 1)
+        input = cat(input.split([size - wrapped, wrapped], dim)[::-1], dim)
+    return input
+
+
 def pad(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
     """Add (before, after) to each dimension, starting from the last. Negative amounts crop."""
     amounts = layout.integers("pad", [pad])

@@ -106,6 +106,11 @@ def randint(
     start, end = layout.integers("randint", (0, low) if high is None else (low, high))
     if size is None or start >= end:
         raise ValueError(f"randint: needs a size and a range, but got {size} and [{start}, {end})")
+    dtype = creation.chosen_type("randint", options, dtypes.int64)
+    if dtype.kind is dtypes.Kind.INTEGER:
+        limits = np.iinfo(dtype.numpy)
+        if start < limits.min or end - 1 > limits.max:
+            raise ValueError(f"randint: the range [{start}, {end}) does not fit in {dtype}")
     values = _draw(creation.empty(size, dtype=dtypes.int64)) % (end - start) + start
     return creation.tensor(values, **options)
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from zoo.engine import autograd, dispatch, layout, modes, tensors
+from zoo.engine import autograd, dispatch, layout, tensors
 from zoo.engine.layout import Dims, Shape
 from zoo.engine.memory import View
 
@@ -16,9 +16,8 @@ if TYPE_CHECKING:
 
 def alias(op: str, input: Tensor, view: View, gradient: Callable[[Tensor], Tensor]) -> Tensor:
     result = autograd.record(op, tensors.Tensor.of(view), [input], lambda g, _: [gradient(g)])
-    if modes.current.grad_enabled:
-        result._base = input if input._base is None else input._base
-        result._base_step = result._base._step
+    result._base = input if input._base is None else input._base
+    result._base_step = result._base._step
     return result
 
 
