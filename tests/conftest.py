@@ -1,8 +1,12 @@
 """No test touches the user's cache or the network."""
 
+import os
 import socket
 
 import pytest
+
+# NumPy's threads spin, which makes the small reference products very slow on a busy machine.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

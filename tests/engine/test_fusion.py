@@ -115,6 +115,60 @@ def test_compiled_gradients_of_random_programs_agree_with_eager_ones(seed):
         compared += 1
 
 
+def normalised(a, gain):
+    return engine.batch_norm(a, None, None, gain, gain * 0.5, training=True)
+
+
+# Each takes two batches of images, square filters and a value for each channel.
+LAYERS = {
+    "conv": lambda a, b, w, gain: engine.conv2d(a, w, padding=1),
+    "biased conv": lambda a, b, w, gain: engine.conv2d(a, w * 0.5, gain, padding=2, dilation=2),
+    "pointwise": lambda a, b, w, gain: engine.conv2d(a, w[:, :, 1:2, :1]),
+    "batch-norm": lambda a, b, w, gain: normalised(a, gain),
+    "block": lambda a, b, w, gain: normalised(engine.conv2d(a, w, padding=1), gain).relu(),
+    "relu": lambda a, b, w, gain: a.relu() + 0.5,
+    "residual": lambda a, b, w, gain: a + b,
+    "in place": lambda a, b, w, gain: (a * gain[:, None, None]).add_(b).tanh_(),
+    "pool": lambda a, b, w, gain: engine.avg_pool2d(a, 3, 1, 1),
+    "gate": lambda a, b, w, gain: a * engine.adaptive_avg_pool2d(b, 1).sigmoid(),
+    "swap halves": lambda a, b, w, gain: engine.cat([a[:, 3:], b[:, :3]], 1),
+    "transpose": lambda a, b, w, gain: a.mT,
+}
+
+
+def descend(lines, x, w, gain):
+    """One step of training, which changes its three tensors in place."""
+    values = [x]
+    for name, ages in lines:
+        values.append(LAYERS[name](*(values[-min(age, len(values))] for age in ages), w, gain))
+    (values[-1] * x).sum().backward()
+    with engine.no_grad():
+        for tensor in (x, w, gain):
+            if tensor.grad is not None:
+                tensor -= tensor.grad
+            tensor.grad = None
+    return values[-1].detach(), x, w, gain
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_compiled_steps_of_random_networks_agree_with_eager_ones(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(5):
+        names = rng.choice(list(LAYERS), rng.integers(2, 8)).tolist()
+        lines = [(name, rng.geometric([0.8, 0.4]).tolist()) for name in names]
+        channels, size = rng.choice([5, 16, 19]), rng.choice([2, 9])
+        x = rng.standard_normal((11, size, size, channels)).transpose(0, 3, 1, 2)
+        w = rng.standard_normal((channels, 3, 3, channels)).transpose(0, 3, 1, 2) / channels
+        start = (x, w, rng.uniform(0.5, 2, channels))
+        expected, results = (
+            step(lines, *(engine.tensor(array, requires_grad=True) for array in start))
+            for step in (descend, engine.compile(descend))
+        )
+        for result, wanted in zip(results, expected, strict=True):
+            allowed = 1e-4 * np.abs(wanted.numpy()).max()
+            np.testing.assert_allclose(result, wanted, atol=allowed, err_msg=str(lines))
+
+
 def kernels(function, *arguments):
     return [time.kernel for time in engine.compile(function).profile(*arguments, repeats=1)]
 

@@ -132,7 +132,7 @@ def var(
     correction: float | None = None,
 ) -> Tensor:
     if isinstance(dim, bool):  # PyTorch's short form, var(unbiased).
-        dim, unbiased = None, dim
+        return var(input, None, dim, keepdim, correction=correction)
     values, dim = _widened("var", input), layout.dims_of("var", dim, input.shape)
     total = square(values - mean(values, dim, keepdim=True)).sum(dim, keepdim)
     count = input.numel() // (total.numel() or 1) - (unbiased if correction is None else correction)
