@@ -75,7 +75,9 @@ ZOO_FORMULA float remainder(float a, float b) {
 }
 
 ZOO_FORMULA float floor_divide(float a, float b) {
-  return b == 0.f ? a / b : std::rint((a - remainder(a, b)) / b);
+  const float rest = std::fmod(a, b);
+  const bool is_overshot = rest != 0.f && (rest < 0.f) != (b < 0.f);
+  return b == 0.f ? a / b : std::rint((a - rest) / b) - float(is_overshot);
 }
 
 // Integer division by zero gives zero, as in NumPy: the processor's trap would end the process.

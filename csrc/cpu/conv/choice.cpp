@@ -33,8 +33,7 @@ int choose_tile(const Convolution& conv) {
   int best = 0;
   double least = cost(conv, 9, cells(1), conv.bfloat16);
   for (int tile : {2, 4}) {
-    const double candidate = cost(conv, (tile + 2) * (tile + 2), cells(tile),
-                                  conv.bfloat16 && winograd_allows_bfloat16(tile));
+    const double candidate = cost(conv, (tile + 2) * (tile + 2), cells(tile), false);
     if (candidate >= least) continue;
     least = candidate;
     best = tile;

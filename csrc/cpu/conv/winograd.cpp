@@ -108,8 +108,7 @@ class Winograd : public StagedKernel {
         source_(is_gradient ? conv_.output : conv_.input),
         target_(is_gradient ? conv_.input : conv_.output),
         tiles_(target_),
-        panels_(source_.channels, target_.channels,
-                conv_.bfloat16 && winograd_allows_bfloat16(kTile)),
+        panels_(source_.channels, target_.channels, false),
         filter_stride_(spread(panels_.floats())),
         filters_(reserve(kPositions * filter_stride_ * sizeof(float))) {
     algorithm = Tiles::name();
@@ -151,9 +150,6 @@ class Winograd : public StagedKernel {
           {taps, 3 * tap_stride, tap_stride},
           {filters + k * width, kSide * filter_stride_, filter_stride_}, depth * width);
     }
-    for (int position = 0; position < kPositions; ++position) {
-      panels_.finish(filters + position * filter_stride_);
-    }
   }
 
   void convolve(Span run, Span channels, const float* filters, Cursor& input,
@@ -185,7 +181,7 @@ class Winograd : public StagedKernel {
 
       tiles_.template transform<kSide, Tiles::Math::image>(input, source_, band, source(i), images);
       for (int position = 0; position < kPositions; ++position) {
-        multiply({tiles_.count(band), channels.size, source_.channels, panels_.bfloat16, &lookahead,
+        multiply({tiles_.count(band), channels.size, source_.channels, false, &lookahead,
                   kPositions - position},
                  {images.at(position), images.pitch, 1},
                  panels_.from_column(filters + position * filter_stride_, channels.start),
@@ -238,7 +234,6 @@ class WinogradWeightGradient : public WeightGradient {
     gradients.data = memory[2];
     sums.data = memory[3];
 
-    const bool bfloat16 = conv_.bfloat16 && winograd_allows_bfloat16(kTile);
     const auto source = [&](int64_t i) {
       return tiles_.drawn_on(pixels, bands_[i], task.inputs, conv_.y.padding, conv_.x.padding);
     };
@@ -257,7 +252,7 @@ class WinogradWeightGradient : public WeightGradient {
       tiles_.template transform<kTile, Tiles::Math::output_gradient>(gradient, conv_.output, band,
                                                                      target(i), gradients);
       for (int position = 0; position < kPositions; ++position) {
-        multiply({outputs, inputs, tiles_.count(band), bfloat16, &lookahead, kPositions - position},
+        multiply({outputs, inputs, tiles_.count(band), false, &lookahead, kPositions - position},
                  {gradients.at(position), 1, gradients.pitch}, {images.at(position), images.pitch},
                  sums.at(position), sums.pitch, i > task.bands.start);
       }
