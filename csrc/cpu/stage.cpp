@@ -41,29 +41,6 @@ template <class T>
   throw std::logic_error("a program uses a formula that its type lacks");
 }
 
-// Calls body(V{}, column) across the columns, with a vector type and then with float.
-template <class Body>
-ZOO_INLINE void across(int64_t columns, const Body& body) {
-  int64_t column = 0;
-  for (; column + kLanes <= columns; column += kLanes) body(Vec{}, column);
-  for (; column < columns; ++column) body(float{}, column);
-}
-
-// Calls body(chain, row) down the rows. Sums kept by chain do not wait for each other.
-template <class Body>
-ZOO_INLINE void down(int64_t rows, const Body& body) {
-  int64_t row = 0;
-  for (; row + 4 <= rows; row += 4) {
-    ZOO_UNROLL for (int chain = 0; chain < 4; ++chain) body(chain, row + chain);
-  }
-  for (; row < rows; ++row) body(0, row);
-}
-
-template <class V>
-ZOO_INLINE void add_to(float* total, const V (&chains)[4]) {
-  store(total, load<V>(total) + ((chains[0] + chains[1]) + (chains[2] + chains[3])));
-}
-
 template <bool kProduct>
 [[gnu::noinline]] void add_columns(float* sums, const float* a, const float* b, int64_t rows,
                                    int64_t columns) {

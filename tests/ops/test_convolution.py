@@ -11,7 +11,7 @@ from zoo import engine
 
 LIMITS = {"float32": 2e-5, "bfloat16": 6e-3}
 PASSES = ("conv2d", "conv2d_input_grad", "conv2d_weight_grad")
-ALGORITHMS = ("direct", "winograd F(2,3)", "winograd F(4,3)")
+ALGORITHMS = ("direct", "depthwise", "winograd F(2,3)", "winograd F(4,3)")
 
 
 def case(images, inputs, outputs, size, kernel=(3, 3), groups=1, **settings):
@@ -33,7 +33,9 @@ NARROW = {
     "strided": case(5, 16, 33, (17, 16), stride=2),
     "shortcut": case(5, 16, 32, (16, 15), (1, 1), stride=2, padding=0),
     "large stem": case(2, 3, 20, (47, 39), (11, 11), stride=4, padding=2),
-    "depthwise": case(3, 19, 38, (9, 9), groups=19),
+    "two filters a channel": case(3, 19, 38, (9, 9), groups=19),
+    "depthwise": case(2, 19, 19, (61, 47), groups=19),
+    "depthwise, dilated": case(5, 7, 7, (11, 6), groups=7, dilation=2, stride=2, padding=3),
 }
 WIDE = {
     "wide, tiny maps": case(17, 263, 131, (2, 2)),
@@ -41,6 +43,7 @@ WIDE = {
     "wide input, odd maps": case(3, 263, 67, (11, 12)),
     "wide, strided": case(2, 263, 259, (5, 6), stride=2),
     "wide, pointwise": case(3, 521, 269, (7, 5), (1, 1), padding=0),
+    "wide, depthwise": case(3, 131, 131, (9, 14), (5, 2), groups=131, stride=(2, 3)),
     "wide groups": case(2, 262, 134, (5, 5), groups=2, dilation=2),
 }
 # fmt: on

@@ -42,7 +42,11 @@ int choose_tile(const Convolution& conv) {
 }
 
 std::unique_ptr<Kernel> prepare(const KernelSpec& spec, Pass pass) {
-  const int tile = choose_tile(Convolution(spec));
+  const Convolution conv(spec);
+  if (conv.groups > 1 && conv.group_inputs() == 1 && conv.group_outputs() == 1) {
+    return prepare_depthwise(spec, pass);
+  }
+  const int tile = choose_tile(conv);
   return tile ? prepare_winograd(spec, pass, tile) : prepare_direct(spec, pass);
 }
 

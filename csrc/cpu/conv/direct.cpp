@@ -1,102 +1,23 @@
 // Direct convolution as an implicit GEMM: a task gathers one band's patches into cache, just
 // before it multiplies them.
 #include "cpu/conv/algorithms.h"
+#include "cpu/conv/patches.h"
 #include "cpu/conv/weight_gradient.h"
 #include "cpu/gemm.h"
 
 namespace zoo::ZOO_ISA {
 namespace {
 
-struct Tap {
-  int64_t index, offset;  // In the kernel, and in the source from the cell's origin.
-};
-
-// How one axis of the target draws on the source. A cell is one target pixel of each phase. The
-// output has one phase. The input gradient has one for each step of the stride, each with only the
-// taps that reach it, so no zeros are multiplied.
-struct Reach {
-  Reach(Convolution::Axis axis, int64_t target_size, bool is_gradient)
-      : phases(is_gradient ? axis.stride : 1),
-        step(is_gradient ? 1 : axis.stride),
-        cells(divide_up(target_size, int64_t(phases.size()))) {
-    for (int64_t k = 0; k < axis.kernel; ++k) {
-      const int64_t index = is_gradient ? axis.kernel - 1 - k : k;
-      int64_t offset = index * axis.dilation - axis.padding, phase = 0;
-      if (is_gradient) {
-        phase = (offset % axis.stride + axis.stride) % axis.stride;
-        offset = (phase - offset) / axis.stride;
-      }
-      phases[phase].push_back({index, offset});
-      first = std::min(first, offset);
-      last = std::max(last, offset);
-    }
-  }
-
-  Span source(Span span) const {
-    return {span.start * step + first, (span.size - 1) * step + last - first + 1};
-  }
-  int64_t period() const { return int64_t(phases.size()); }
-
-  std::vector<std::vector<Tap>> phases;  // Taps in the source's order.
-  int64_t step, cells, first = INT64_MAX, last = INT64_MIN;
-};
-
-struct Patches {
-  // The pixels that a band's cells draw on.
-  Slab drawn_on(float* data, Band band, Span channels) const {
-    return {data,     band.images,   y.source(band.rows),           x.source({0, x.cells}),
-            channels, channels.size, y.first == y.last ? y.step : 1};
-  }
-
-  int64_t slab_floats(const Bands& bands, int64_t channels) const {
-    return bands.most_images() * y.source({0, bands.most_rows()}).size *
-           x.source({0, x.cells}).size * channels;
-  }
-
-  // Writes one row of [tap, channel] values for each of the band's cells.
-  void gather(const Slab& slab, Band band, const std::vector<Tap>& rows,
-              const std::vector<Tap>& columns, float* to, int64_t stride) const {
-    // Neighbouring taps are neighbours in memory too, and go in one copy.
-    const int64_t count = int64_t(columns.size());
-    const int64_t run = columns.back().offset - columns.front().offset + 1 == count ? count : 1;
-    const int64_t size = run * slab.pitch, source_step = x.step * slab.pitch;
-    for (int64_t image = 0; image < band.images.size; ++image) {
-      for (int64_t row = 0; row < band.rows.size; ++row, to += x.cells * stride) {
-        float* part = to;
-        for (const Tap& tap : rows) {
-          for (int64_t i = 0; i < count; i += run, part += size) {
-            const float* from =
-                slab.pixel(image, row * y.step + tap.offset - y.first, columns[i].offset - x.first);
-            for (int64_t cell = 0; cell < x.cells; ++cell) {
-              copy_vectors(part + cell * stride, from + cell * source_step, size);
-            }
-          }
-        }
-      }
-    }
-  }
-
-  // Leaves room for gather's last vector.
-  static int64_t stride(int64_t depth) { return spread(depth + kLanes - 1); }
-
-  Reach y, x;
-};
-
 // Enough cells that each weight, once fetched, is used many times.
 int64_t band_cells(int64_t floats_per_cell) {
   return std::clamp<int64_t>(kCacheFloats / 2 / floats_per_cell, 96, 512);
 }
 
-class Direct : public StagedKernel {
+class Direct : public ImagePass {
  public:
   Direct(const KernelSpec& spec, bool is_gradient)
-      : StagedKernel(spec),
-        input_(spec.stages[0]),
-        conv_(spec),
-        is_gradient_(is_gradient),
-        source_(is_gradient ? conv_.output : conv_.input),
-        target_(is_gradient ? conv_.input : conv_.output),
-        patches_{{conv_.y, target_.height, is_gradient}, {conv_.x, target_.width, is_gradient}},
+      : ImagePass(spec, is_gradient),
+        patches_(conv_, is_gradient),
         depth_(source_.channels / conv_.groups) {
     algorithm = "direct";
     executed_flops = conv_.direct_flops();
@@ -176,12 +97,9 @@ class Direct : public StagedKernel {
     const Slab slab = patches_.drawn_on(pixels, band, {group * depth_, depth_});
     slab.read(input, source_);
     const Reach &y = patches_.y, &x = patches_.x;
-    const Slab result{phase_count > 1 ? merged : product,
-                      band.images,
-                      {band.rows.start * y.period(), band.rows.size * y.period()},
-                      {0, x.cells * x.period()},
-                      {group * channels_.total + channels.start, channels.size},
-                      pitch};
+    const Slab result =
+        patches_.covered(phase_count > 1 ? merged : product, band,
+                         {group * channels_.total + channels.start, channels.size}, pitch);
     Lookahead lookahead;
     result.announce(output, target_, lookahead);
     if (has_next)
@@ -209,10 +127,6 @@ class Direct : public StagedKernel {
     result.write(output, target_);
   }
 
-  Stage input_;
-  Convolution conv_;
-  bool is_gradient_;
-  Images source_, target_;
   Patches patches_;
   int64_t depth_, stride_ = 0;
   std::vector<Phase> phases_;
@@ -223,8 +137,7 @@ class Direct : public StagedKernel {
 class DirectWeightGradient : public WeightGradient {
  public:
   explicit DirectWeightGradient(const KernelSpec& spec)
-      : WeightGradient(spec),
-        patches_{{conv_.y, conv_.output.height, false}, {conv_.x, conv_.output.width, false}} {
+      : WeightGradient(spec), patches_(conv_, false) {
     algorithm = "direct";
     executed_flops = conv_.direct_flops();
     block_channels(576 / conv_.taps(), 256);
@@ -243,8 +156,7 @@ class DirectWeightGradient : public WeightGradient {
       return patches_.drawn_on(data, bands_[i], task.inputs);
     };
     const auto target = [&, data = gradients](int64_t i) {
-      return Slab{data, bands_[i].images, bands_[i].rows, {0, conv_.output.width}, task.outputs,
-                  pitch};
+      return patches_.covered(data, bands_[i], task.outputs, pitch);
     };
     for (int64_t i = task.bands.start; i < task.bands.end(); ++i) {
       const Band band = bands_[i];

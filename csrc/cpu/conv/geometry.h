@@ -21,11 +21,30 @@ struct Convolution {
   int64_t group_inputs() const { return input.channels / groups; }
   int64_t group_outputs() const { return output.channels / groups; }
   double direct_flops() const;
+  // What a pass makes: the output, or the input's gradient.
+  const Images& target(bool is_gradient) const { return is_gradient ? input : output; }
 
   Images input, output;  // Weights are dense float32 [output channel, y, x, group's input channel].
   Axis y, x;
   int64_t groups;
   bool bfloat16;  // Products may round their factors to bfloat16.
+};
+
+// A pass from images to images: the output from the input, or the gradient's way back.
+class ImagePass : public StagedKernel {
+ protected:
+  ImagePass(const KernelSpec& spec, bool is_gradient)
+      : StagedKernel(spec),
+        input_(spec.stages[0]),
+        conv_(spec),
+        is_gradient_(is_gradient),
+        source_(conv_.target(!is_gradient)),
+        target_(conv_.target(is_gradient)) {}
+
+  Stage input_;
+  Convolution conv_;
+  bool is_gradient_;
+  Images source_, target_;
 };
 
 // Some rows of one image, or some whole images. Rows count cells: tiles, or pixels.

@@ -95,18 +95,13 @@ struct Tiling {
 
 // The output, or the input gradient, which is the same with the filters turned round.
 template <int kTile>
-class Winograd : public StagedKernel {
+class Winograd : public ImagePass {
   using Tiles = Tiling<kTile>;
   static constexpr int kSide = Tiles::kSide, kPositions = Tiles::kPositions;
 
  public:
   Winograd(const KernelSpec& spec, bool is_gradient)
-      : StagedKernel(spec),
-        input_(spec.stages[0]),
-        conv_(spec),
-        is_gradient_(is_gradient),
-        source_(is_gradient ? conv_.output : conv_.input),
-        target_(is_gradient ? conv_.input : conv_.output),
+      : ImagePass(spec, is_gradient),
         tiles_(target_),
         panels_(source_.channels, target_.channels, false),
         filter_stride_(spread(panels_.floats())),
@@ -194,10 +189,6 @@ class Winograd : public StagedKernel {
     }
   }
 
-  Stage input_;
-  Convolution conv_;
-  bool is_gradient_;
-  Images source_, target_;
   Tiles tiles_;
   Panels panels_;
   int64_t filter_stride_;
