@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
-from zoo.engine import layout, modes
+from zoo.engine import _core, layout, modes
 from zoo.engine.dtypes import DType
 from zoo.engine.graph import RESULT, Expr, Loop, Node, Sink, Source
 from zoo.engine.layout import Shape
@@ -15,11 +16,17 @@ MAX_ELEMENTS = 2**48
 
 def allocate(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:
     """Dense, uninitialised memory whose dimensions nest in `order`."""
-    check_size("allocate", shape)
-    nbytes = math.prod(shape) * dtype.itemsize
+    count, strides = _dense(shape, None if order is None else tuple(order))
+    nbytes = count * dtype.itemsize
     trace = modes.current.trace
     buffer = Buffer(nbytes, None, trace) if trace else Buffer.allocate(nbytes)
-    return View(buffer, 0, shape, layout.dense_strides(shape, order), dtype)
+    return View(buffer, 0, shape, strides, dtype)
+
+
+@lru_cache(maxsize=4096)
+def _dense(shape: Shape, order: Shape | None) -> tuple[int, Shape]:
+    check_size("allocate", shape)
+    return math.prod(shape), layout.dense_strides(shape, order)
 
 
 def check_size(op: str, shape: Shape) -> None:
@@ -42,10 +49,16 @@ def submit(node: Node) -> None:
         node.layer, node.phase = state.layer, state.phase
         state.trace.nodes.append(node)
         return
-    kernel, views = lower(node)
-    for view in views:
-        view.buffer.check_real(node.kernel)
-    kernel.run([view.buffer.address + view.byte_offset for view in views])
+    run(node.kernel, *lower(node))
+
+
+def run(op: str, kernel: _core.Kernel, views: Sequence[View]) -> None:
+    addresses = []
+    for buffer, offset, _, _, dtype in views:
+        if buffer.storage is None:
+            buffer.check_real(op)
+        addresses.append(buffer.address + offset * dtype.itemsize)
+    kernel.run(addresses)
 
 
 def looped(view: View, order: Sequence[int] | None = None) -> View:

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 Shape = tuple[int, ...]
@@ -56,6 +57,7 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     return tuple(strides)
 
 
+@lru_cache(maxsize=4096)
 def memory_order(shape: Shape, strides: Shape) -> Shape:
     """Dimensions from outermost to innermost. Those that do not move keep their places."""
     moving = [d for d in range(len(shape)) if strides[d] and shape[d] != 1]
@@ -72,6 +74,7 @@ def is_dense(shape: Shape, strides: Shape, order: Sequence[int] | None = None) -
     )
 
 
+@lru_cache(maxsize=4096)
 def extent(shape: Shape, strides: Shape) -> int:
     """The number of elements from the first to the last."""
     return 0 if 0 in shape else 1 + sum((n - 1) * s for n, s in zip(shape, strides, strict=True))
@@ -89,6 +92,7 @@ def broadcast_shapes(op: str, shapes: Sequence[Shape]) -> Shape:
     return tuple(result)
 
 
+@lru_cache(maxsize=4096)
 def reshaped_strides(shape: Shape, strides: Shape, target: Shape) -> Shape | None:
     """The strides that show the same elements in `target`, or None if that takes a copy."""
     if is_dense(shape, strides):

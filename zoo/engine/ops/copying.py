@@ -79,10 +79,11 @@ def copy_(input: Tensor, source: Operand, *, op: str = "copy_") -> Tensor:
     """Overwrite the tensor's values. Every other in-place `op` ends here."""
     source, target = formula.operand(op, source), input._view
     is_shared = (n > 1 and not step for n, step in zip(target.shape, target.strides, strict=True))
-    if any(is_shared) and target.size:
+    if 0 in target.strides and any(is_shared) and target.size:
         raise ValueError(f"{op}: the elements of an expanded tensor {target.shape} share memory")
     if isinstance(source, tensors.Tensor):
-        if layout.broadcast_shapes(op, [target.shape, source.shape]) != target.shape:
+        shapes = [target.shape, source.shape]
+        if source.shape != target.shape and layout.broadcast_shapes(op, shapes) != target.shape:
             raise ValueError(f"{op}: shape {source.shape} does not fit into {target.shape}")
         if source._view != target and source._view.may_overlap(target):
             source = clone(source)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from zoo.engine import _core, dtypes
 from zoo.engine.graph import Expr, Node, Sink, Source, parts, substitute
-from zoo.engine.memory import Buffer, View
+from zoo.engine.memory import Buffer
 
 # Results this small cost nothing to keep, so they may be computed as early as they can be.
 _SMALL = 4096
