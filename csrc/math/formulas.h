@@ -17,8 +17,8 @@
   X(pow, math::power(a, b))                       \
   X(floor_divide, math::floor_divide(a, b))       \
   X(remainder, math::remainder(a, b))             \
-  X(maximum, (a > b) | (a != a) ? a : b)          \
-  X(minimum, (a < b) | (a != a) ? a : b)          \
+  X(maximum, ((a > b) | (a != a)) ? a : b)        \
+  X(minimum, ((a < b) | (a != a)) ? a : b)        \
   X(relu, a < 0 ? 0 : a)                          \
   X(eq, a == b ? 1 : 0)                           \
   X(ne, a != b ? 1 : 0)                           \
