@@ -10,10 +10,21 @@ from zoo.errors import ZooError
 
 
 @contextmanager
+def writing(
+    path: Path, remedy: str = "Free some space or choose a folder that you can write to."
+) -> Iterator[None]:
+    """Turn the system's refusal to write `path` into a message for the user."""
+    try:
+        yield
+    except OSError as error:
+        raise ZooError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from error
+
+
+@contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only once it is whole and on the disk."""
     partial = path.with_name(f".{path.name}.partial")
-    try:
+    with writing(path):
         try:
             with partial.open("wb") as file:
                 yield file
@@ -22,8 +33,3 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise ZooError(
-            f"Cannot write {path}: {error.strerror or error}. "
-            "Free some space or choose a folder that you can write to."
-        ) from error

@@ -26,7 +26,7 @@ from rich.progress import (
 )
 
 from zoo.datasets.remote import DownloadError, RemoteFile
-from zoo.errors import ZooError
+from zoo.files import writing
 
 PATIENCE_SECONDS = 6.0
 _BLOCK_BYTES = 2**18
@@ -46,15 +46,10 @@ class _Stream:
 def download(remote: RemoteFile, path: Path) -> None:
     """Make `path` hold the remote file, going on from the bytes that it has."""
     urls = remote.urls()
-    try:
+    with writing(path, "Free some space, or set ZOO_HOME to a folder on another disk."):
         path.touch()
         with path.open("r+b") as file, _progress(remote, path.stat().st_size) as report:
             faults = _fill(file, remote, urls, report)
-    except OSError as error:
-        raise ZooError(
-            f"Cannot write {path}: {error.strerror}. "
-            "Free some space, or set ZOO_HOME to a folder on another disk."
-        ) from error
     if faults:
         causes = "".join(f"\n  {url}: {faults[url]}" for url in urls)
         raise DownloadError(f"Cannot download {remote.name}.{causes}")

@@ -13,7 +13,7 @@ from shlex import quote
 from filelock import FileLock, Timeout
 
 from zoo.errors import ZooError
-from zoo.files import atomic_write
+from zoo.files import atomic_write, writing
 from zoo.inference.saved import BEST_FILE, CODE_FILE, LAST_FILE
 from zoo.models.own import ModelCode
 from zoo.recipes import Recipe
@@ -37,7 +37,7 @@ class RunFolder:
     @classmethod
     def create(cls, out: Path | None, name: str, checkpoint: Weights) -> "RunFolder":
         """Start a run in `out`, or else in the first free `runs/NAME-N`."""
-        with _writing(out or RUNS):
+        with writing(out or RUNS):
             if out is None:
                 numbered = (cls(RUNS / f"{name}-{number}") for number in count(_next_number(name)))
                 return next(folder for folder in numbered if folder._claim(checkpoint))
@@ -69,7 +69,7 @@ class RunFolder:
 
     def check_unused(self) -> None:
         """Refuse a place where a new run could overwrite something."""
-        with _writing(self.path):
+        with writing(self.path):
             if self.last.exists():
                 raise ZooError(
                     f"{self.path} already holds a run. Choose another --out, or continue that "
@@ -84,7 +84,7 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Be the only process that writes here. A killed holder leaves no stale lock."""
         lock = FileLock(self.path / ".lock")
-        with _writing(self.path):
+        with writing(self.path):
             try:
                 lock.acquire(timeout=LOCK_SECONDS)
             except Timeout:
@@ -109,7 +109,7 @@ class RunFolder:
 
     def rewind_metrics(self, step: int) -> list[Row]:
         """Keep and return the rows up to `step`. Later ones are about to be measured again."""
-        with _writing(self.metrics):
+        with writing(self.metrics):
             self.metrics.touch()
             lines = self.metrics.read_bytes().splitlines()
         rows = []
@@ -124,12 +124,12 @@ class RunFolder:
         return rows
 
     def append_metrics(self, row: Row) -> None:
-        with _writing(self.metrics), self.metrics.open("ab") as file:
+        with writing(self.metrics), self.metrics.open("ab") as file:
             file.write(_format_row(row))
 
     def save(self, checkpoint: Weights) -> None:
         # Rows reach the disk before the checkpoint that follows them, so they can have no holes.
-        with _writing(self.metrics), self.metrics.open("ab") as file:
+        with writing(self.metrics), self.metrics.open("ab") as file:
             os.fsync(file.fileno())
         write_weights(self.last, checkpoint)
 
@@ -149,14 +149,3 @@ def _parse_row(line: bytes) -> Row | None:
         return row if all(isinstance(row[key], int | float) for key in ROW_KEYS) else None
     except (ValueError, TypeError, KeyError, RecursionError):
         return None
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ZooError(
-            f"Cannot write {path}: {error.strerror or error}. "
-            "Free some space or choose a folder that you can write to."
-        ) from error
