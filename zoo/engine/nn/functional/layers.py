@@ -43,53 +43,13 @@ def conv2d(
     return ops.conv2d(input, weight, bias, stride, padding, dilation, groups)
 
 
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return ops.linear(input, weight, bias)
-
-
-def batch_norm(
-    input: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    training: bool = False,
-    momentum: float | Tensor = 0.1,
-    eps: float = 1e-5,
-) -> Tensor:
-    return ops.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
-
-
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Size2d,
-    stride: Size2d | None = None,
-    padding: Size2d = 0,
-    dilation: Size2d = 1,
-    ceil_mode: bool = False,
-) -> Tensor:
-    stride = kernel_size if stride is None else stride
-    return ops.max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode)
-
-
-def avg_pool2d(
-    input: Tensor,
-    kernel_size: Size2d,
-    stride: Size2d | None = None,
-    padding: Size2d = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Tensor:
-    stride = kernel_size if stride is None else stride
-    return ops.avg_pool2d(input, kernel_size, stride, padding, ceil_mode, count_include_pad)
-
-
-def adaptive_avg_pool2d(input: Tensor, output_size: Size2d) -> Tensor:
-    return ops.adaptive_avg_pool2d(input, output_size)
-
-
-def adaptive_max_pool2d(input: Tensor, output_size: Size2d) -> Tensor:
-    return ops.adaptive_max_pool2d(input, output_size)
+# These already have PyTorch's signatures.
+linear = ops.linear
+batch_norm = ops.batch_norm
+max_pool2d = ops.max_pool2d
+avg_pool2d = ops.avg_pool2d
+adaptive_max_pool2d = ops.adaptive_max_pool2d
+adaptive_avg_pool2d = ops.adaptive_avg_pool2d
 
 
 def pad(
