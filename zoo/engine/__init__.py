@@ -4,6 +4,7 @@
 from zoo.engine.tensors import Tensor as Tensor  # isort: skip
 
 from zoo.engine import cpu as cpu
+from zoo.engine import cuda as cuda
 from zoo.engine import dtypes, layout
 from zoo.engine import nn as nn
 from zoo.engine import optim as optim
@@ -13,6 +14,7 @@ from zoo.engine.autograd import is_grad_enabled as is_grad_enabled
 from zoo.engine.autograd import no_grad as no_grad
 from zoo.engine.cpu import get_num_threads as get_num_threads
 from zoo.engine.cpu import set_num_threads as set_num_threads
+from zoo.engine.devices import device as device
 from zoo.engine.dtypes import DType as DType
 from zoo.engine.ops import *  # noqa: F403
 from zoo.engine.plan.compiled import Compiled as Compiled

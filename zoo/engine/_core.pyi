@@ -13,6 +13,7 @@ class Storage:
 
 class Kernel:
     workspace_bytes: int
+    kept_bytes: int
     algorithm: str
     executed_flops: float
     def run(self, addresses: list[int]) -> None: ...

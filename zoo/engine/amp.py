@@ -1,15 +1,15 @@
 """Mixed precision: convolutions and matrix products in 16 bits, with float32 weights and sums."""
 
-from zoo.engine import dtypes, modes
-from zoo.engine.dispatch import check_device
+from zoo.engine import devices, dtypes, modes
 from zoo.engine.dtypes import DType
 
 
 def autocast(
-    device_type: str = "cpu", dtype: DType = dtypes.bfloat16, enabled: bool = True
+    device_type: str = "cpu", dtype: DType | None = None, enabled: bool = True
 ) -> modes.using:
     """A context within which convolutions and matrix products give results of type `dtype`."""
-    check_device("autocast", device_type)
+    is_cpu = devices.kind_of("autocast", device_type) == "cpu"
+    dtype = dtype or (dtypes.bfloat16 if is_cpu else dtypes.float16)
     if enabled and dtype not in (dtypes.bfloat16, dtypes.float16):
         raise TypeError(f"autocast: dtype must be bfloat16 or float16, not {dtype}")
     return modes.using(autocast=dtype if enabled else None)

@@ -8,10 +8,11 @@ Each view in an expression has the shape of the loop that evaluates it: dimensio
 outermost to innermost, and those of size 1 are left out.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from zoo.engine.devices import Device
 from zoo.engine.layout import Shape
 from zoo.engine.memory import View
 
@@ -88,6 +89,13 @@ class Node:
     flops: int = 0
     layer: object = None
     phase: Phase = "forward"
+    # Python code that runs in place of a kernel, on the real `reads` and `writes`.
+    action: Callable[..., object] | None = None
+    is_early: bool = False  # The action should run as soon as its tensors are ready.
+
+    @property
+    def device(self) -> Device:
+        return (self.outputs() or self.inputs())[0].device
 
     def kernel_inputs(self) -> list[View]:
         """What is read in an order that only the kernel knows."""

@@ -1,10 +1,9 @@
 """From a node to a prepared kernel: expressions become the programs that the core interprets."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
-from zoo.engine import _core, cpu
+from zoo.engine import devices
 from zoo.engine.graph import Expr, Loop, Node, Sink
 from zoo.engine.layout import Shape
 from zoo.engine.memory import View
@@ -19,7 +18,7 @@ class _Step(NamedTuple):
     value: float = 0
 
 
-def lower(node: Node) -> tuple[_core.Kernel, list[View]]:
+def lower(node: Node) -> tuple[devices.Kernel, list[View]]:
     """The node's kernel, and the tensors whose addresses it takes."""
     arguments = [*node.reads, *node.writes]
     programs = []
@@ -29,19 +28,8 @@ def lower(node: Node) -> tuple[_core.Kernel, list[View]]:
         programs.append(_encode(loop, [*steps, emit], arguments, is_integer=False))
     if node.loop:
         programs.append(_encode(node.loop, _schedule(node.sinks), arguments, node.is_integer))
-    kernel = _prepare(cpu.isa(), cpu.get_num_threads(), node.kernel, tuple(programs), node.settings)
-    return kernel, arguments
-
-
-@lru_cache(maxsize=4096)
-def _prepare(
-    isa: str,
-    threads: int,  # A kernel divides its work for the threads that there are.
-    name: str,
-    programs: tuple[object, ...],
-    settings: tuple[tuple[str, Shape], ...],
-) -> _core.Kernel:
-    return _core.prepare(isa, name, programs, dict(settings))
+    configuration = devices.configuration(node.device)
+    return devices.prepare(configuration, node.kernel, tuple(programs), node.settings), arguments
 
 
 def _number(expr: Expr, steps: dict[_Step, int], seen: dict[Expr, int]) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zoo.engine import _core, layout
+from zoo.engine.devices import Device, Storage, allocate_storage
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import Shape
 
@@ -12,16 +13,18 @@ from zoo.engine.layout import Shape
 class Buffer:
     """A block of memory or, while tracing, the promise of one."""
 
-    __slots__ = ("address", "is_writable", "nbytes", "storage", "trace", "version")
+    __slots__ = ("address", "device", "is_writable", "nbytes", "storage", "trace", "version")
 
     def __init__(
         self,
         nbytes: int,
-        storage: _core.Storage | None,
+        device: Device,
+        storage: Storage | None = None,
         trace: object = None,
         writable: bool = True,
     ) -> None:
         self.nbytes = nbytes
+        self.device = device
         self.storage = storage
         self.address = storage.address if storage else 0
         self.trace = trace  # The trace that made the promise.
@@ -29,10 +32,10 @@ class Buffer:
         self.version = 0  # Counts the changes made in place.
 
     @staticmethod
-    def allocate(nbytes: int) -> "Buffer":
-        return Buffer(nbytes, allocate_storage(nbytes))
+    def allocate(nbytes: int, device: Device) -> "Buffer":
+        return Buffer(nbytes, device, allocate_storage(nbytes, device))
 
-    def check_real(self, op: str) -> _core.Storage:
+    def check_real(self, op: str) -> Storage:
         if self.storage is None:
             raise RuntimeError(
                 f"{op}: this tensor was made while tracing a compiled function, so it has no "
@@ -49,19 +52,16 @@ class Buffer:
         self.version += 1
 
 
-def allocate_storage(nbytes: int) -> _core.Storage:
-    try:
-        return _core.Storage(min(nbytes, 2**62))
-    except MemoryError:
-        raise MemoryError(f"cannot allocate {nbytes:,} bytes. Try a smaller batch.") from None
-
-
 class View(NamedTuple):
     buffer: Buffer
     offset: int  # In elements, as the strides are.
     shape: Shape
     strides: Shape
     dtype: DType
+
+    @property
+    def device(self) -> Device:
+        return self.buffer.device
 
     @property
     def size(self) -> int:
@@ -84,6 +84,11 @@ class View(NamedTuple):
 
     def restrided(self, shape: Shape, strides: Shape, skip: int = 0) -> "View":
         return View(self.buffer, self.offset + skip, shape, strides, self.dtype)
+
+    def moved_to(self, address: int) -> "View":
+        """The same form over memory at `address`, which the caller keeps alive."""
+        storage = _core.borrow(address, self.byte_extent, None)
+        return self._replace(buffer=Buffer(self.byte_extent, self.device, storage), offset=0)
 
     def permuted(self, dims: Sequence[int]) -> "View":
         shape, strides = self.shape, self.strides

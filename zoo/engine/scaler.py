@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from zoo.engine import dtypes, ops, tracing
+from zoo.engine import devices, dtypes, ops, tracing
 from zoo.engine.autograd import no_grad
 from zoo.engine.optim import Optimizer
 from zoo.engine.tensors import Tensor
@@ -24,9 +24,9 @@ class _Progress(NamedTuple):
     overflowed: Tensor
 
 
-def _flag() -> Tensor:
+def _flag(device: str) -> Tensor:
     with tracing.suspended():
-        return ops.zeros((), dtype=dtypes.boolean)
+        return ops.zeros((), dtype=dtypes.boolean, device=device)
 
 
 class GradScaler:
@@ -45,12 +45,11 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        if device != "cpu":
-            raise ValueError(f'GradScaler: device must be "cpu", not {device!r}')
+        device = devices.resolve("GradScaler", device)
         self._enabled = enabled
-        self._scale = ops.zeros((), dtype=dtypes.float32)
-        self._clean_steps = ops.zeros((), dtype=dtypes.int64)
-        self._overflowed = _flag()
+        self._scale = ops.zeros((), dtype=dtypes.float32, device=device)
+        self._clean_steps = ops.zeros((), dtype=dtypes.int64, device=device)
+        self._overflowed = _flag(device)
         self._progress: WeakKeyDictionary[Optimizer, _Progress] = WeakKeyDictionary()
         self._configure(init_scale, _Settings(growth_factor, backoff_factor, growth_interval))
 
@@ -79,7 +78,7 @@ class GradScaler:
         if not self._enabled:
             return
         if optimizer not in self._progress:
-            self._progress[optimizer] = _Progress(_flag(), _flag())
+            self._progress[optimizer] = _Progress(*(_flag(self._scale.device) for _ in range(2)))
         unscaled, overflowed = self._progress[optimizer]
         with no_grad(), tracing.scope(phase="update"):
             factor = (1 / self._scale).masked_fill(unscaled, 1.0)

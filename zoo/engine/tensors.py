@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.engine import autograd, dtypes, layout, modes
+from zoo.engine.devices import Device
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import Shape
 from zoo.engine.memory import View
@@ -41,7 +42,6 @@ def _converter(dtype: DType) -> Callable[[Tensor], Tensor]:
 class Tensor:
     __slots__ = ("__weakref__", "_base", "_base_step", "_grad", "_requires_grad", "_step", "_view")
     __array_priority__ = 1000  # So that `np.float32(2) * tensor` is a tensor.
-    device = "cpu"
 
     def __init__(self, data: Tensor, requires_grad: builtins.bool = False) -> None:
         """A new leaf that shares the memory of `data`. To copy numbers, use `tensor`."""
@@ -70,6 +70,14 @@ class Tensor:
     @property
     def dtype(self) -> DType:
         return self._view.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._view.buffer.device
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        return self.device == "cuda"
 
     @property
     def ndim(self) -> builtins.int:
@@ -173,6 +181,8 @@ class Tensor:
     def grad(self, value: Tensor | None) -> None:
         if value is not None and formula.tensor_argument("grad", value).shape != self.shape:
             raise ValueError(f"grad: shape {value.shape} does not match the tensor's {self.shape}")
+        if value is not None and value.device != self.device:
+            raise ValueError(f"grad: it is on {value.device}, but the tensor is on {self.device}")
         if trace := modes.current.trace:
             trace.grads[self] = value
         else:
@@ -182,10 +192,13 @@ class Tensor:
         if modes.current.trace or self._view.buffer.storage is None:
             return f"tensor(traced, shape={self.shape}, dtype={self.dtype})"
         values = np.array2string(
-            exchange.numpy(self), precision=4, separator=", ", prefix="tensor("
+            exchange.host_array("repr", self), precision=4, separator=", ", prefix="tensor("
         )
         dtype = "" if self.dtype in dtypes.DEFAULTS.values() else f", dtype={self.dtype}"
-        return f"tensor({values}{dtype}{', requires_grad=True' if self.requires_grad else ''})"
+        device = ", device='cuda'" if self.is_cuda else ""
+        return (
+            f"tensor({values}{device}{dtype}{', requires_grad=True' if self.requires_grad else ''})"
+        )
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
@@ -221,11 +234,11 @@ class Tensor:
     def __reduce__(self) -> Any:
         raise TypeError("a tensor cannot be pickled. Save its .numpy(), or use copy.deepcopy.")
 
-    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
-        return exchange.DLPACK_CPU
+    def cpu(self) -> Tensor:
+        return copying.to(self, "cpu")
 
-    def cpu(self) -> Self:
-        return self
+    def cuda(self, *, non_blocking: builtins.bool = False) -> Tensor:
+        return copying.to(self, "cuda")
 
     def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
         return elementwise.eq(self, other) if _is_operand(other) else NotImplemented
@@ -392,6 +405,7 @@ class Tensor:
 
     __hash__ = object.__hash__
     __dlpack__ = exchange.to_dlpack
+    __dlpack_device__ = exchange.dlpack_device
     __index__ = exchange.to_index
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem

@@ -18,6 +18,7 @@ class Trace:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.guards: dict[Callable[[], object], object] = {}
+        self.preludes: dict[Callable[[], object], None] = {}
         self.effects: list[Callable[[], object]] = []
         # What each tensor from outside was like when first met. Tensors hash by identity.
         self.requires_grad: dict[Tensor, bool] = {}
@@ -27,7 +28,7 @@ class Trace:
 
     def stand_in(self, view: View) -> View:
         """A view like `view`, of a buffer that each replay binds afresh."""
-        return view._replace(buffer=Buffer(view.byte_extent, None, self), offset=0)
+        return view._replace(buffer=Buffer(view.byte_extent, view.device, None, self), offset=0)
 
 
 def is_tracing() -> bool:
@@ -46,6 +47,14 @@ def guard(read: Callable[[], object]) -> None:
     """
     if (trace := modes.current.trace) and read not in trace.guards:
         trace.guards[read] = read()
+
+
+def precede(prelude: Callable[[], object]) -> None:
+    """Call `prelude` now, if nothing is being traced, or else before each replay."""
+    if trace := modes.current.trace:
+        trace.preludes[prelude] = None
+    else:
+        prelude()
 
 
 def repeat(effect: Callable[[], object]) -> None:

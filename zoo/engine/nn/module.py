@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
-from zoo.engine import tracing, watching
+from zoo.engine import devices, tracing, watching
 from zoo.engine.autograd import no_grad
 from zoo.engine.nn.parameter import Parameter
 from zoo.engine.nn.utils import clear_grads
@@ -252,6 +252,27 @@ class Module:
 
     def eval(self) -> Self:
         return self.train(False)
+
+    def to(self, device: str) -> Self:
+        """Move parameters, their gradients and buffers. Each stays the object that it was."""
+        target = devices.resolve("Module.to", device)
+        strays = [t for t in (*self.parameters(), *self.buffers()) if t.device != target]
+        # All are copied before any changes, so that running out of memory leaves the model whole.
+        copies = [
+            (t.detach().to(target), t._grad is not None and t._grad.to(target)) for t in strays
+        ]
+        for tensor, (copy, grad) in zip(strays, copies, strict=True):
+            tensor._view, tensor._base = copy._view, None
+            tensor._grad = grad if isinstance(grad, Tensor) else None
+        for module in self.modules() if strays else ():
+            module._revise()
+        return self
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self) -> Self:
+        return self.to("cuda")
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         for param in self.parameters():

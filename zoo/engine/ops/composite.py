@@ -60,7 +60,8 @@ def _diagonals(op: str, input: Tensor) -> Tensor:
     """How far each element of a matrix lies above the main diagonal."""
     if input.ndim < 2:
         raise ValueError(f"{op}: needs at least two dimensions, but got shape {input.shape}")
-    return creation.arange(input.shape[-1]) - creation.arange(input.shape[-2])[:, None]
+    rows, columns = (creation.arange(size, device=input.device) for size in input.shape[-2:])
+    return columns - rows[:, None]
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from zoo.engine import amp, autograd, dispatch, dtypes
+from zoo.engine import amp, autograd, devices, dispatch, dtypes
 from zoo.engine.layout import CHANNELS_LAST_ORDER
 from zoo.engine.ops import copying, formula
 from zoo.engine.ops.products import add_bias
@@ -58,10 +58,12 @@ def conv2d(
         "padding": margins,
         "dilation": gaps,
         "groups": groups,
-        "bfloat16": dtype is dtypes.bfloat16,
+        "precision": dtype,
     }
-    images = input.detach()
-    filters = copying.dense(weight.detach(), dtypes.float32, CHANNELS_LAST_ORDER)
+    images, device = input.detach(), input.device
+    filters = copying.dense(
+        weight.detach(), devices.weight_type(device, dtype), CHANNELS_LAST_ORDER
+    )
 
     def run(kernel: str, operands: Sequence[Tensor], result: Tensor, *reads: Tensor) -> Tensor:
         if shape[0] == 0:
@@ -76,15 +78,17 @@ def conv2d(
         # The weight's gradient comes last, so that its kernel may update the weight.
         if needs[0]:
             grads[0] = run(
-                "conv2d_input_grad", [grad], new_images(images.shape, images.dtype), filters
+                "conv2d_input_grad", [grad], new_images(images.shape, images.dtype, device), filters
             )
         if needs[1]:
             grads[1] = run(
-                "conv2d_weight_grad", [images, grad], new_images(filters.shape, dtypes.float32)
+                "conv2d_weight_grad",
+                [images, grad],
+                new_images(filters.shape, dtypes.float32, device),
             )
         return grads
 
-    result = run("conv2d", [images], new_images(shape, dtype), filters)
+    result = run("conv2d", [images], new_images(shape, dtype, device), filters)
     saved = [kept for kept, other in ((images, weight), (filters, input)) if other.requires_grad]
     autograd.record("conv2d", result, [input, weight], rule, saved)
     return result if bias is None else add_bias(result, bias.reshape(-1, 1, 1))

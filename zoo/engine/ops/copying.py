@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
-from zoo.engine import autograd, dispatch, layout, tensors
+from zoo.engine import autograd, devices, dispatch, layout, tensors
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import CHANNELS_LAST_ORDER, MemoryFormat
 from zoo.engine.memory import View
-from zoo.engine.ops import creation, formula, views
+from zoo.engine.ops import creation, exchange, formula, views
 
 if TYPE_CHECKING:
     from zoo.engine.tensors import Operand, Tensor
@@ -18,7 +18,7 @@ P = ParamSpec("P")
 
 
 def _copy(input: Tensor, dtype: DType, order: Sequence[int] | None) -> Tensor:
-    result = dispatch.allocate(input.shape, dtype, order)
+    result = dispatch.allocate(input.shape, dtype, input.device, order)
     formula.convert(result, input)
     return autograd.record("copy", tensors.Tensor.of(result), [input], lambda grad, _: [grad])
 
@@ -40,13 +40,15 @@ def to(
     dtype: DType | None = None,
     *,
     device: str | None = None,
-    non_blocking: bool = False,  # A hint, which the CPU has no use for.
+    non_blocking: bool = False,  # An upload never waits for the GPU, and a download must.
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """The tensor with a type, on a device, or like another tensor; copied only if need be."""
     if isinstance(target, str):
         device, target = target, None
-    dispatch.check_device("to", device)
+    elif isinstance(target, tensors.Tensor):
+        device = target.device
+    input = exchange.moved(input, devices.resolve("to", device, input.device))
     model = input if target is None else target
     wanted = creation.checked_type(
         "to", dtype or (model.dtype if isinstance(model, tensors.Tensor) else model)
@@ -85,7 +87,9 @@ def copy_(input: Tensor, source: Operand, *, op: str = "copy_") -> Tensor:
         shapes = [target.shape, source.shape]
         if source.shape != target.shape and layout.broadcast_shapes(op, shapes) != target.shape:
             raise ValueError(f"{op}: shape {source.shape} does not fit into {target.shape}")
-        if source._view != target and source._view.may_overlap(target):
+        if source.device != input.device:
+            source = exchange.moved(source, input.device)
+        elif source._view != target and source._view.may_overlap(target):
             source = clone(source)
     root = input if input._base is None else input._base
     is_recorded = input.is_floating_point() and autograd.is_recording(root, source)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.engine import dispatch, dtypes, layout, tensors, tracing
+from zoo.engine import devices, dispatch, dtypes, layout, tensors, tracing
+from zoo.engine.devices import Device
 from zoo.engine.dtypes import DType
 from zoo.engine.ops import exchange, formula
 
@@ -36,16 +37,23 @@ def chosen_type(op: str, options: Options, default: DType) -> DType:
     """Check the options, and return the type that they ask for."""
     if unknown := options.keys() - Options.__annotations__:
         raise TypeError(f"{op}: unknown arguments {sorted(unknown)}")
-    dispatch.check_device(op, options.get("device"))
     dtype = options.get("dtype")
     return default if dtype is None else checked_type(op, dtype)
 
 
-def _new(op: str, size: Sequence[Size], default: DType, options: Options) -> Tensor:
+def chosen_device(op: str, options: Options, default: Device = "cpu") -> Device:
+    return devices.resolve(op, options.get("device"), default)
+
+
+def _new(
+    op: str, size: Sequence[Size], default: DType, options: Options, device: Device = "cpu"
+) -> Tensor:
     shape = layout.integers(op, size)
     if min(shape, default=0) < 0:
         raise ValueError(f"{op}: shape {shape} has a negative size")
-    view = dispatch.allocate(shape, chosen_type(op, options, default))
+    view = dispatch.allocate(
+        shape, chosen_type(op, options, default), chosen_device(op, options, device)
+    )
     return tensors.Tensor.of(view).requires_grad_(options.get("requires_grad", False))
 
 
@@ -74,7 +82,8 @@ def ones(*size: Size, **options: Unpack[Options]) -> Tensor:
 def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     model = formula.tensor_argument("empty_like", input)._view
     dtype = chosen_type("empty_like", options, model.dtype)
-    view = dispatch.allocate(model.shape, dtype, model.order)
+    device = chosen_device("empty_like", options, model.device)
+    view = dispatch.allocate(model.shape, dtype, device, model.order)
     return tensors.Tensor.of(view).requires_grad_(options.get("requires_grad", False))
 
 
@@ -91,7 +100,7 @@ def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
 
 
 def new_empty(input: Tensor, *size: Size, **options: Unpack[Options]) -> Tensor:
-    return _new("new_empty", size, input.dtype, options)
+    return _new("new_empty", size, input.dtype, options, input.device)
 
 
 def new_full(input: Tensor, size: Size, fill_value: float, **options: Unpack[Options]) -> Tensor:
@@ -108,17 +117,21 @@ def new_ones(input: Tensor, *size: Size, **options: Unpack[Options]) -> Tensor:
 
 def new_tensor(input: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
     options["dtype"] = chosen_type("new_tensor", options, input.dtype)
+    options["device"] = chosen_device("new_tensor", options, input.device)
     return tensor(data, **options)
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A copy of a number, nested lists, an array or a tensor. float64 becomes float32."""
     if isinstance(data, tensors.Tensor):
-        result = data.detach().to(chosen_type("tensor", options, data.dtype)).clone()
+        dtype = chosen_type("tensor", options, data.dtype)
+        result = data.detach().to(options.get("device"), dtype).clone()
     else:
         array = np.asarray(data)
         dtype = chosen_type("tensor", options, _natural_type(array))
         result = exchange.from_numpy(_converted(array, dtype))
+        with tracing.suspended():
+            result = exchange.moved(result, chosen_device("tensor", options))
         if tracing.is_tracing():  # Each replay must start from these values.
             result = result.clone()
     return result.requires_grad_(options.get("requires_grad", False))

@@ -1,4 +1,4 @@
-"""Sharing memory with NumPy and, through DLPack, with other libraries."""
+"""Values that cross a border: to the other device, to NumPy, or through DLPack."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.engine import _core, dtypes, layout, tensors, tracing
+from zoo.engine import _core, autograd, dispatch, dtypes, layout, tensors, tracing
+from zoo.engine.cuda import runtime
+from zoo.engine.devices import Device
 from zoo.engine.memory import Buffer, View
 
 if TYPE_CHECKING:
     from zoo.engine.tensors import Tensor
 
-DLPACK_CPU = (1, 0)
 _DLPACK_CODES = {
     "int32": 0,
     "int64": 0,
@@ -43,12 +44,39 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
     strides = tuple(max(step, 0) // dtype.itemsize for step in array.strides)
     nbytes = layout.extent(array.shape, strides) * dtype.itemsize
     storage = _core.borrow(array.__array_interface__["data"][0], nbytes, array)
-    buffer = Buffer(nbytes, storage, writable=array.flags.writeable)
+    buffer = Buffer(nbytes, "cpu", storage, writable=array.flags.writeable)
     return tensors.Tensor.of(View(buffer, 0, array.shape, strides, dtype))
 
 
+def moved(input: Tensor, device: Device) -> Tensor:
+    """The tensor on `device`, copied only if need be."""
+    origin = input.device
+    if origin == device:
+        return input
+    if tracing.is_tracing():
+        raise RuntimeError(
+            "to: a tensor cannot change device inside a compiled function. Move it before the "
+            "call, or make it with device=."
+        )
+    source = (input if input._view.is_dense(input._view.order) else input.detach().clone())._view
+    address = source.buffer.check_real("to").address + source.byte_offset
+    nbytes = source.size * source.dtype.itemsize
+    if device == "cpu":
+        buffer = dispatch.allocate((source.size,), source.dtype, device).buffer
+        runtime.module().download(buffer.address, address, nbytes)
+    else:
+        try:
+            buffer = Buffer(nbytes, device, runtime.module().upload(address, nbytes))
+        except MemoryError:
+            raise runtime.out_of_memory(nbytes) from None
+    result = tensors.Tensor.of(source._replace(buffer=buffer, offset=0))
+    return autograd.record("to", result, [input], lambda grad, _: [moved(grad, origin)])
+
+
 def host_array(op: str, input: Tensor) -> NDArray[Any]:
-    """An array that shares the tensor's memory, for `op` to read."""
+    """The tensor's values, for `op` to read. A tensor on the CPU shares its memory."""
+    _check_not_tracing(op)
+    input = moved(input, "cpu")
     view = input._view
     array: NDArray[Any] = np.ndarray(
         view.shape,
@@ -61,17 +89,24 @@ def host_array(op: str, input: Tensor) -> NDArray[Any]:
     return array
 
 
-def _host_storage(op: str, input: Tensor) -> _core.Storage:
+def _check_not_tracing(op: str) -> None:
     if tracing.is_tracing():
         raise RuntimeError(
             f"{op}: a tensor's value cannot be read on the host while tracing, because a replay "
             "would not read it again. Return the tensor from the compiled function, or run eagerly."
         )
-    return input._view.buffer.check_real(op)
+
+
+def _host_storage(op: str, input: Tensor) -> _core.Storage:
+    _check_not_tracing(op)
+    if input.device != "cpu":
+        raise TypeError(f"{op}: the tensor is on the GPU. Call .cpu() first.")
+    return cast(_core.Storage, input._view.buffer.check_real(op))
 
 
 def numpy(input: Tensor) -> NDArray[Any]:
     """An array that shares the tensor's memory."""
+    _host_storage("numpy", input)
     return host_array("numpy", input)
 
 
@@ -89,6 +124,10 @@ def to_index(input: Tensor) -> int:
 
 def tolist(input: Tensor) -> Any:
     return host_array("tolist", input).tolist()
+
+
+def dlpack_device(input: Tensor) -> tuple[int, int]:
+    return (1, 0) if input.device == "cpu" else (2, runtime.start())
 
 
 def to_dlpack(input: Tensor, *, copy: bool | None = None, **negotiation: object) -> Any:
@@ -114,4 +153,4 @@ def from_dlpack(source: Any) -> Tensor:
     strides = layout.dense_strides(shape) if steps is None else tuple(steps)
     if min(strides, default=0) < 0 or storage.address % dtype.itemsize:
         raise ValueError("from_dlpack: the tensor is reversed or unaligned. Pass a copy.")
-    return tensors.Tensor.of(View(Buffer(storage.nbytes, storage), 0, shape, strides, dtype))
+    return tensors.Tensor.of(View(Buffer(storage.nbytes, "cpu", storage), 0, shape, strides, dtype))

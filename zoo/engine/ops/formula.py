@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from zoo.engine import _core, cpu, dispatch, dtypes, layout, modes, tensors
+from zoo.engine import devices, dispatch, dtypes, layout, modes, tensors
+from zoo.engine.devices import Configuration, Device
 from zoo.engine.dtypes import DType, Kind
 from zoo.engine.graph import Expr, Loop, Node, Sink
 from zoo.engine.layout import Shape
@@ -64,9 +65,16 @@ def _promoted(*ranked: tuple[int, DType]) -> DType:
 def evaluate(op: str, operands: Sequence[Operand], dtype: DType, is_integer: bool) -> Tensor:
     """A new tensor of `dtype` that holds the formula `op`, laid out like its largest operand."""
     shape, order = _result_layout(op, tuple([_form(value) for value in operands]))
-    result = dispatch.allocate(shape, dtype, order)
+    result = dispatch.allocate(shape, dtype, _device(operands), order)
     write(result, op, operands, is_integer)
     return tensors.Tensor.of(result)
+
+
+def _device(operands: Sequence[Operand]) -> Device:
+    for value in operands:
+        if isinstance(value, tensors.Tensor):
+            return value._view.buffer.device
+    return "cpu"
 
 
 def write(target: View, op: str, operands: Sequence[Operand], is_integer: bool) -> None:
@@ -79,7 +87,7 @@ def write(target: View, op: str, operands: Sequence[Operand], is_integer: bool) 
         return
     # Lowering costs several times what a small op does, so eager mode remembers it.
     forms = (target[2:], *map(_form, operands))
-    kernel, positions = _lowered(op, is_integer, forms, cpu.isa(), cpu.get_num_threads())
+    kernel, positions = _lowered(op, is_integer, forms, devices.configuration(target.buffer.device))
     given: list[Any] = [target, *values]
     dispatch.run(op, kernel, [given[position] for position in positions])
 
@@ -90,8 +98,8 @@ def _form(value: Operand) -> Form:
     return value, math.copysign(1, value)  # Only the sign tells -0.0 from 0.0.
 
 
-def _stand_in(form: Form) -> View | float:
-    return View(Buffer(0, None), 0, *form) if len(form) == 3 else cast(float, form[0])
+def _stand_in(form: Form, device: Device = "cpu") -> View | float:
+    return View(Buffer(0, device), 0, *form) if len(form) == 3 else cast(float, form[0])
 
 
 @lru_cache(maxsize=4096)
@@ -105,10 +113,10 @@ def _result_layout(op: str, forms: tuple[Form, ...]) -> tuple[Shape, Shape | Non
 
 @lru_cache(maxsize=4096)
 def _lowered(
-    op: str, is_integer: bool, forms: tuple[Form, ...], isa: str, threads: int
-) -> tuple[_core.Kernel, list[int]]:
+    op: str, is_integer: bool, forms: tuple[Form, ...], configuration: Configuration
+) -> tuple[devices.Kernel, list[int]]:
     """The kernel for a target and operands of these forms, and which of them it takes, in order."""
-    values: list[Any] = [_stand_in(form) for form in forms]
+    values: list[Any] = [_stand_in(form, configuration[0]) for form in forms]
     kernel, views = lower(_node(op, is_integer, *values))
     buffers = [getattr(value, "buffer", None) for value in values]
     return kernel, [buffers.index(view.buffer) for view in views]

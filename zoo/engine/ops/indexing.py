@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from zoo.engine import autograd, dispatch, dtypes, layout, tensors
+from zoo.engine.devices import Device
 from zoo.engine.dtypes import Kind
 from zoo.engine.ops import copying, creation, exchange, formula, views
 from zoo.engine.ops.reduction import Picked
@@ -62,11 +63,11 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     if input.ndim == 0:
         return gather(input.reshape(1), 0, index.reshape(1)).reshape(())
     table = _corner(input, index.shape, but=dim).contiguous()
-    result, shape = creation.empty(index.shape, dtype=input.dtype), table.shape
+    result, shape = input.new_empty(index.shape), table.shape
     _launch("gather", table, dim, index, result)
 
     def rule(grad: Tensor, needs: Sequence[bool]) -> list[Tensor]:
-        return [scatter_add(creation.zeros(shape), dim, index, grad.float())]
+        return [scatter_add(creation.zeros(shape, device=grad.device), dim, index, grad.float())]
 
     return autograd.record("gather", result, [table], rule, [index])
 
@@ -77,7 +78,7 @@ def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand) -> T
         flat = src.reshape(1) if isinstance(src, tensors.Tensor) else src
         return _scatter(op, input.reshape(1), 0, index.reshape(1), flat).reshape(())
     if not isinstance(src, tensors.Tensor):
-        src = creation.full(index.shape, src, dtype=input.dtype)
+        src = input.new_full(index.shape, src)
     if src.ndim != index.ndim or any(a > b for a, b in zip(index.shape, src.shape, strict=True)):
         raise ValueError(f"{op}: values of shape {src.shape} do not cover indices {index.shape}")
     table = _corner(input, index.shape, but=dim)
@@ -86,7 +87,7 @@ def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand) -> T
         _corner(result, table.shape).copy_(_scatter(op, table, dim, index, src))
         return result
     picked = copying.dense(_corner(src, index.shape), input.dtype)
-    result = creation.empty(input.shape, dtype=input.dtype).copy_(input.detach())
+    result = input.new_empty(input.shape).copy_(input.detach())
     _launch("scatter", result, dim, index, picked, accumulate=op == "scatter_add")
 
     def rule(grad: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
@@ -120,7 +121,8 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 def flip(input: Tensor, dims: int | Sequence[int]) -> Tensor:
     flipped = layout.dims_of("flip", dims, input.shape) if layout.integers("flip", [dims]) else ()
     for dim in flipped:
-        input = index_select(input, dim, creation.arange(input.shape[dim] - 1, -1, -1))
+        backwards = creation.arange(input.shape[dim] - 1, -1, -1, device=input.device)
+        input = index_select(input, dim, backwards)
     return input if flipped else input.clone()
 
 
@@ -129,9 +131,11 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
     dim = layout.dim_of("sort", dim, input.shape)
     keys = exchange.host_array("sort", input.float() if input.is_floating_point() else input)
     if input.ndim == 0 or not descending:
-        return creation.tensor(np.argsort(keys, dim, stable=True).reshape(input.shape))
+        return creation.tensor(
+            np.argsort(keys, dim, stable=True).reshape(input.shape), device=input.device
+        )
     from_end = np.flip(np.argsort(np.flip(keys, dim), dim, stable=True), dim)
-    return creation.tensor(input.shape[dim] - 1 - from_end)
+    return creation.tensor(input.shape[dim] - 1 - from_end, device=input.device)
 
 
 def sort(input: Tensor, dim: int = -1, descending: bool = False) -> Picked:
@@ -147,13 +151,15 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True) -> Picked:
 
 
 def nonzero(input: Tensor) -> Tensor:
-    return creation.tensor(np.argwhere(exchange.host_array("nonzero", input)))
+    return creation.tensor(np.argwhere(exchange.host_array("nonzero", input)), device=input.device)
 
 
-def _as_index(entry: Any) -> Any:
+def _as_index(entry: Any, device: Device) -> Any:
+    if isinstance(entry, tensors.Tensor):
+        return exchange.moved(entry, device)
     if isinstance(entry, list | tuple | range | np.ndarray):
-        return creation.tensor(entry, dtype=None if np.size(entry) else dtypes.int64)
-    if entry is None or entry is Ellipsis or isinstance(entry, slice | tensors.Tensor):
+        return creation.tensor(entry, dtype=None if np.size(entry) else dtypes.int64, device=device)
+    if entry is None or entry is Ellipsis or isinstance(entry, slice):
         return entry
     if isinstance(entry, bool) or not hasattr(entry, "__index__"):
         raise IndexError(f"index: {entry!r} is not an integer, slice, None, ..., list or tensor")
@@ -166,7 +172,9 @@ def _is_mask(entry: Any) -> bool:
 
 def _apply_basic(input: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the key's integers and slices select, and index tensors for its dimensions."""
-    entries = [_as_index(entry) for entry in (key if isinstance(key, tuple) else (key,))]
+    entries = [
+        _as_index(entry, input.device) for entry in (key if isinstance(key, tuple) else (key,))
+    ]
     used = sum(e.ndim if _is_mask(e) else e is not None and e is not Ellipsis for e in entries)
     if used > input.ndim or sum(entry is Ellipsis for entry in entries) > 1:
         raise IndexError(f"index: too many indices for shape {input.shape}")
@@ -207,10 +215,10 @@ def _flattened(input: Tensor, picks: dict[int, Tensor]) -> tuple[Tensor, int, Te
     layout.broadcast_shapes("index", [index.shape for index in picks.values()])
     positions = picks[dims[0]]
     if len(dims) > 1:
-        positions = creation.zeros((), dtype=dtypes.int64)
+        positions = input.new_zeros((), dtype=dtypes.int64)
         for dim, index in picks.items():
             # Picking from a count checks each index, and makes negative ones positive.
-            checked = creation.arange(input.shape[dim])[index]
+            checked = creation.arange(input.shape[dim], device=input.device)[index]
             positions = positions * input.shape[dim] + checked
     shape = (*grouped.shape[:first], *positions.shape, *grouped.shape[first + len(dims) :])
     return grouped, first, positions.flatten(), shape

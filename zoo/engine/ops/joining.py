@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from zoo.engine import autograd, dispatch, dtypes, layout
 from zoo.engine import tensors as tensor_module
-from zoo.engine.ops import creation, formula
+from zoo.engine.ops import formula
 
 if TYPE_CHECKING:
     from zoo.engine.tensors import Tensor
@@ -25,7 +25,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     shape = (*shapes[0][:dim], sum(sizes), *shapes[0][dim + 1 :])
     dtype = functools.reduce(dtypes.promote_types, (piece.dtype for piece in tensors))
     order = max(tensors, key=lambda piece: piece.numel())._view.order
-    result = tensor_module.Tensor.of(dispatch.allocate(shape, dtype, order))
+    result = tensor_module.Tensor.of(dispatch.allocate(shape, dtype, tensors[0].device, order))
     for piece, start in zip(tensors, itertools.accumulate([0, *sizes]), strict=False):
         formula.convert(result.narrow(dim, start, piece.shape[dim])._view, piece)
     return autograd.record("cat", result, tensors, lambda grad, _: grad.split(sizes, dim))
@@ -79,7 +79,7 @@ def pad(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
         dim = input.ndim - 1 - place
         start = max(-before, 0)
         kept = result.narrow(dim, start, result.shape[dim] - start - max(-after, 0))
-        filler = creation.full((), value, dtype=input.dtype)
+        filler = input.new_full((), value)
         first, last = (
             filler.expand(*kept.shape[:dim], max(size, 0), *kept.shape[dim + 1 :])
             for size in (before, after)

@@ -28,9 +28,11 @@ def _check(op: str, input: Tensor) -> None:
 def _pool(kernel: str, input: Tensor, axes: Sequence[list[Window]], step: Shape = (1, 1)) -> Tensor:
     if input.ndim == 3:
         return _pool(kernel, input[None], axes, step).squeeze(0)
-    large, dtype = input.shape, input.dtype
-    result = new_images((*large[:2], len(axes[0]), len(axes[1])), dtype)
-    winners = (new_images(result.shape, dtypes.int32)._view,) if kernel == "max_pool2d" else ()
+    large, dtype, device = input.shape, input.dtype, input.device
+    result = new_images((*large[:2], len(axes[0]), len(axes[1])), dtype, device)
+    winners = (
+        (new_images(result.shape, dtypes.int32, device)._view,) if kernel == "max_pool2d" else ()
+    )
     settings: dict[str, Any] = {"images": large[0], "size": large[2:], "step": step}
     for name, windows in zip(("rows", "columns"), axes, strict=True):
         settings[name] = [number for window in windows for number in window]
@@ -43,7 +45,7 @@ def _pool(kernel: str, input: Tensor, axes: Sequence[list[Window]], step: Shape 
         return target
 
     def rule(grad: Tensor, needs: Sequence[bool]) -> list[Tensor]:
-        return [run(f"{kernel}_grad", grad, new_images(large, dtype), reads=winners)]
+        return [run(f"{kernel}_grad", grad, new_images(large, dtype, device), reads=winners)]
 
     return autograd.record(kernel, run(kernel, input, result, writes=winners), [input], rule)
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from zoo.engine import amp, autograd, dispatch, dtypes, layout, tensors
+from zoo.engine import amp, autograd, dispatch, layout, tensors
 from zoo.engine.dtypes import DType
 from zoo.engine.ops import elementwise, formula
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def _launch(left: Tensor, right: Tensor, precision: DType, dtype: DType) -> Tensor:
     batch = layout.broadcast_shapes("matmul", [left.shape[:-2], right.shape[:-2]])
     (rows, depth), columns = left.shape[-2:], right.shape[-1]
-    result = tensors.Tensor.of(dispatch.allocate((*batch, rows, columns), dtype))
+    result = tensors.Tensor.of(dispatch.allocate((*batch, rows, columns), dtype, left.device))
     if result.numel() == 0 or depth == 0:
         return result.zero_()
     factors, transposed = [], []
@@ -35,7 +35,7 @@ def _launch(left: Tensor, right: Tensor, precision: DType, dtype: DType) -> Tens
         flops=2 * result.numel() * depth,
         sizes=(math.prod(batch), rows, columns, depth),
         transposed=transposed,
-        bfloat16=precision is dtypes.bfloat16,
+        precision=precision,
     )
     return result
 

@@ -8,12 +8,13 @@ import os
 import secrets
 import threading
 from collections.abc import Sequence
-from functools import cache
-from typing import TYPE_CHECKING, Unpack
+from functools import cache, partial
+from typing import TYPE_CHECKING, Unpack, get_args
 
 import numpy as np
 
-from zoo.engine import dispatch, dtypes, layout
+from zoo.engine import dispatch, dtypes, layout, tracing
+from zoo.engine.devices import Device
 from zoo.engine.ops import creation, exchange
 from zoo.engine.ops.creation import Options, Size
 
@@ -30,10 +31,32 @@ os.register_at_fork(
 )
 
 
-@cache
-def _state() -> Tensor:
-    """The seed and the count of draws: a tensor, so that replays advance it too."""
-    return exchange.from_numpy(np.array([secrets.randbits(63), 0], np.int64))
+class _Generator:
+    """The seed and the count of draws: a tensor, so that replays advance it too.
+
+    There is one sequence for both devices. Its state goes to whichever is about to draw.
+    """
+
+    def __init__(self) -> None:
+        self._states = {"cpu": exchange.from_numpy(np.array([secrets.randbits(63), 0], np.int64))}
+        self._holder: Device = "cpu"
+        self._handovers = {device: partial(self._hand_to, device) for device in get_args(Device)}
+
+    def state(self, device: Device | None = None) -> Tensor:
+        device = device or self._holder
+        if device not in self._states:
+            with tracing.suspended():
+                self._states[device] = self._states["cpu"].to(device)
+        tracing.precede(self._handovers[device])
+        return self._states[device]
+
+    def _hand_to(self, device: Device) -> None:
+        if device != self._holder:
+            self._states[device].copy_(self._states[self._holder])
+            self._holder = device
+
+
+_generator = cache(_Generator)
 
 
 def manual_seed(seed: int) -> None:
@@ -41,13 +64,15 @@ def manual_seed(seed: int) -> None:
 
 
 def get_rng_state() -> Tensor:
-    return _state().clone()
+    """A copy of the generator's state: on the CPU, unless a function is being traced."""
+    state = _generator().state().clone()
+    return state if tracing.is_tracing() else state.cpu()
 
 
 def set_rng_state(state: Tensor) -> None:
     if (state.shape, state.dtype) != ((2,), dtypes.int64):
         raise ValueError("set_rng_state: expected a tensor that get_rng_state returned")
-    _state().copy_(state)
+    _generator().state(state.device).copy_(state)
 
 
 def _draw(result: Tensor) -> Tensor:
@@ -55,14 +80,15 @@ def _draw(result: Tensor) -> Tensor:
     if result.numel() == 0:
         return result
     with _turn:
+        state = _generator().state(result.device)
         dispatch.launch(
             "random",
-            reads=(_state()._view,),
+            reads=(state._view,),
             writes=(result._view,),
             count=result.numel(),
             integer=result.dtype is dtypes.int64,
         )
-        _state()[1:].add_(1)
+        state[1:].add_(1)
     return result
 
 
@@ -70,7 +96,7 @@ def rand_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     dtype = creation.chosen_type("rand", options, input.dtype)
     if not dtype.is_floating_point:
         raise TypeError(f"rand: needs a floating-point type, not {dtype}. Use randint.")
-    values = _draw(creation.empty_like(input, dtype=dtypes.float32))
+    values = _draw(creation.empty_like(input, dtype=dtypes.float32, device=options.get("device")))
     if dtype in _PRECISION:  # Rounding to nearest could reach 1.
         values = (values * 2 ** _PRECISION[dtype]).floor() / 2 ** _PRECISION[dtype]
     return values.to(dtype).requires_grad_(options.get("requires_grad", False))
@@ -81,17 +107,17 @@ def randn_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     if not dtype.is_floating_point:
         raise TypeError(f"randn: needs a floating-point type, not {dtype}")
     # Box and Muller's transform.
-    radius = (-2 * (1 - rand_like(input, dtype=dtypes.float32)).log()).sqrt()
-    values = radius * (rand_like(input, dtype=dtypes.float32) * math.tau).cos()
+    uniform = partial(rand_like, input, dtype=dtypes.float32, device=options.get("device"))
+    values = (-2 * (1 - uniform()).log()).sqrt() * (uniform() * math.tau).cos()
     return values.to(dtype).requires_grad_(options.get("requires_grad", False))
 
 
 def rand(*size: Size, **options: Unpack[Options]) -> Tensor:
-    return rand_like(creation.empty(*size), **options)
+    return rand_like(creation.empty(*size, device=options.get("device")), **options)
 
 
 def randn(*size: Size, **options: Unpack[Options]) -> Tensor:
-    return randn_like(creation.empty(*size), **options)
+    return randn_like(creation.empty(*size, device=options.get("device")), **options)
 
 
 def randint(
@@ -111,13 +137,13 @@ def randint(
         limits = np.iinfo(dtype.numpy)
         if start < limits.min or end - 1 > limits.max:
             raise ValueError(f"randint: the range [{start}, {end}) does not fit in {dtype}")
-    values = _draw(creation.empty(size, dtype=dtypes.int64)) % (end - start) + start
-    return creation.tensor(values, **options)
+    bits = _draw(creation.empty(size, dtype=dtypes.int64, device=options.get("device")))
+    return creation.tensor(bits % (end - start) + start, **options)
 
 
 def randperm(n: int, **options: Unpack[Options]) -> Tensor:
-    keys = exchange.host_array("randperm", _draw(creation.empty(n, dtype=dtypes.int64)))
-    return creation.tensor(np.argsort(keys), **options)
+    keys = _draw(creation.empty(n, dtype=dtypes.int64, device=options.get("device")))
+    return creation.tensor(keys.argsort(), **options)
 
 
 def bernoulli(input: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from zoo.engine import autograd, dispatch, dtypes, layout, tensors
 from zoo.engine.dtypes import DType
 from zoo.engine.graph import Expr, Loop, Node, Sink
 from zoo.engine.layout import Dims, Shape
-from zoo.engine.ops import copying, creation, elementwise, formula, joining
+from zoo.engine.ops import copying, elementwise, formula, joining
 
 if TYPE_CHECKING:
     from zoo.engine.tensors import Tensor
@@ -31,7 +31,9 @@ def reduce_to_dim(kind: Literal["sum", "moments"], input: Tensor, dim: int) -> T
     The result is float32: [size] for a sum, and [2, size] for the mean and the variance.
     """
     size = input.shape[dim]
-    result = dispatch.allocate((size,) if kind == "sum" else (2, size), dtypes.float32)
+    result = dispatch.allocate(
+        (size,) if kind == "sum" else (2, size), dtypes.float32, input.device
+    )
     order = [*(d for d in input._view.order if d != dim), dim]
     values = dispatch.looped(input._view, order)
     strides = [0] * len(values.shape)
@@ -53,7 +55,7 @@ def _reduce(op: str, input: Tensor, dims: Shape) -> Tensor:
     if input.numel() == 0:
         if op not in ("sum", "prod") and 0 not in shape:
             raise ValueError(f"{op}: shape {input.shape} has nothing to choose from along {dims}")
-        return creation.full(shape, int(op == "prod"), dtype=dtype)
+        return input.new_full(shape, int(op == "prod"), dtype=dtype)
     order = input._view.order
     moving = [d for d in order if input.shape[d] != 1]
     kept = [d for d in moving if d not in dims]
@@ -67,7 +69,7 @@ def _reduce(op: str, input: Tensor, dims: Shape) -> Tensor:
     if places[-1] - places[0] >= len(places):
         order, inner = (*(d for d in order if d not in dims), *dims), []
     values = copying.dense(input.detach(), input.dtype, order)
-    result = dispatch.allocate(shape, dtype, order)
+    result = dispatch.allocate(shape, dtype, input.device, order)
     inner_size = math.prod(shape[d] for d in inner)
     dispatch.launch(
         "reduce",

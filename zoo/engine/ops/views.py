@@ -23,7 +23,9 @@ def alias(op: str, input: Tensor, view: View, gradient: Callable[[Tensor], Tenso
 
 def blank_with_region(whole: View, part: View) -> tuple[Tensor, Tensor]:
     """New memory laid out like `whole`, and the region of it that `part` is of `whole`."""
-    memory = dispatch.allocate((layout.extent(whole.shape, whole.strides),), whole.dtype)
+    memory = dispatch.allocate(
+        (layout.extent(whole.shape, whole.strides),), whole.dtype, whole.device
+    )
     region = memory.restrided(part.shape, part.strides, part.offset - whole.offset)
     blank = memory.restrided(whole.shape, whole.strides)
     return tensors.Tensor.of(blank), tensors.Tensor.of(region)
@@ -144,7 +146,7 @@ def sliced(input: Tensor, dim: int, span: slice) -> Tensor:
     whole, order = old.shape, old.order
 
     def gradient(grad: Tensor) -> Tensor:
-        result = tensors.Tensor.of(dispatch.allocate(whole, grad.dtype, order)).zero_()
+        result = tensors.Tensor.of(dispatch.allocate(whole, grad.dtype, grad.device, order)).zero_()
         sliced(result, dim, span).copy_(grad)
         return result
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from zoo.engine import dispatch, layout, tensors
+from zoo.engine.devices import Device
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import CHANNELS_LAST_ORDER, Shape
 from zoo.engine.memory import View
@@ -34,8 +35,8 @@ def check_images(op: str, input: Tensor) -> None:
         )
 
 
-def new_images(shape: Shape, dtype: DType) -> Tensor:
-    return tensors.Tensor.of(dispatch.allocate(shape, dtype, CHANNELS_LAST_ORDER))
+def new_images(shape: Shape, dtype: DType, device: Device) -> Tensor:
+    return tensors.Tensor.of(dispatch.allocate(shape, dtype, device, CHANNELS_LAST_ORDER))
 
 
 def pixels(images: Tensor) -> View:

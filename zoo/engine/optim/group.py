@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from functools import partial
 from typing import Any
 
-from zoo.engine import dtypes, ops, tracing
+from zoo.engine import ops, tracing
+from zoo.engine.tensors import Tensor
 from zoo.engine.watching import guard_same
 
 
@@ -28,9 +29,20 @@ class ParamGroup(MutableMapping[str, Any]):
         self._entries: dict[str, Any] = {}
         # One reader a setting, so that a replay checks it once and not once a parameter.
         self._readers: dict[str, Callable[[], Any]] = {}
-        with tracing.suspended():
-            self.descent = ops.zeros((), dtype=dtypes.float32)
+        self._descents: dict[str, Tensor] = {}
         self.update(entries)
+
+    @property
+    def descent(self) -> Tensor:
+        """On the parameters' device, which may have changed since the group was made."""
+        tracing.guard(self._device)
+        if (device := self._device()) not in self._descents:
+            with tracing.suspended():
+                self._descents[device] = ops.full((), -self._entries["lr"], device=device)
+        return self._descents[device]
+
+    def _device(self) -> str:
+        return next((param.device for param in self._entries["params"]), "cpu")
 
     def __getitem__(self, key: str) -> Any:
         if tracing.is_tracing():
@@ -52,7 +64,8 @@ class ParamGroup(MutableMapping[str, Any]):
                     "scheduler and make the optimizer outside the compiled step"
                 )
             value = check_rate(value)
-            self.descent.fill_(-value)
+            for descent in self._descents.values():
+                descent.fill_(-value)
         self._entries[key] = value
 
     def __delitem__(self, key: str) -> None:

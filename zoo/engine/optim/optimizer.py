@@ -126,7 +126,7 @@ class Optimizer:
         # Inside the trace, this would start afresh at every replay.
         with tracing.suspended():
             if name in self.scalar_state:
-                return ops.full((), value, dtype=dtypes.float32)
+                return param.new_full((), value, dtype=dtypes.float32)
             return ops.full_like(param, value)
 
     def _groups_and_state(self) -> list[object]:

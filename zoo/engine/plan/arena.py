@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar, NamedTuple
 
-from zoo.engine import _core
-from zoo.engine.memory import allocate_storage
+from zoo.engine.devices import Device, Storage, allocate_storage
 
-_CACHE_LINE = 64
+# A cache line, and what cuBLASLt asks of a workspace.
+_ALIGNMENT = {"cpu": 64, "cuda": 256}
 # Smaller buffers each get a place of their own: they are many, and sharing would save little.
 _WORTH_SHARING = 16 << 10
 
@@ -21,7 +21,7 @@ class Lifetime(NamedTuple):
     last: int
 
 
-def lay_out(lifetimes: Sequence[Lifetime]) -> tuple[list[int], int]:
+def lay_out(lifetimes: Sequence[Lifetime], alignment: int = 64) -> tuple[list[int], int]:
     """Offsets at which no two buffers that are alive together overlap, and the bytes they span.
 
     The largest go first, each into the lowest gap that fits.
@@ -31,7 +31,7 @@ def lay_out(lifetimes: Sequence[Lifetime]) -> tuple[list[int], int]:
     total = 0
     for index in sorted(range(len(lifetimes)), key=lambda i: -lifetimes[i].nbytes):
         nbytes, first, last = lifetimes[index]
-        size = -(-nbytes // _CACHE_LINE) * _CACHE_LINE
+        size = -(-nbytes // alignment) * alignment
         offset = total
         if size >= _WORTH_SHARING:
             offset = 0
@@ -46,27 +46,26 @@ def lay_out(lifetimes: Sequence[Lifetime]) -> tuple[list[int], int]:
 
 
 class Arena:
-    """One block for all living plans. It holds nothing between replays, so they can take turns."""
+    """One block for a device's living plans. It holds nothing between replays: they take turns."""
 
-    _shared: ClassVar["weakref.WeakSet[Arena]"] = weakref.WeakSet()
+    _shared: ClassVar["weakref.WeakValueDictionary[Device, Arena]"] = weakref.WeakValueDictionary()
     _turn: ClassVar[threading.Lock] = threading.Lock()
 
-    def __init__(self) -> None:
-        self._storage = _core.Storage(0)
+    def __init__(self, device: Device) -> None:
+        self._device, self.alignment = device, _ALIGNMENT[device]
+        self._storage: Storage | None = None
 
     @classmethod
-    def shared(cls) -> "Arena":
-        arena = next(iter(cls._shared), None) or cls()
-        cls._shared.add(arena)
-        return arena
+    def shared(cls, device: Device) -> "Arena":
+        return cls._shared.setdefault(device, cls(device))
 
     @contextmanager
     def borrowed(self, nbytes: int) -> Iterator[int]:
         """The address of at least `nbytes`, for one replay."""
         with self._turn:
-            if self._storage.nbytes < nbytes:
-                self._storage = _core.Storage(0)  # Never hold both blocks.
-                self._storage = allocate_storage(nbytes)
+            if self._storage is None or self._storage.nbytes < nbytes:
+                self._storage = None  # Never hold both blocks.
+                self._storage = allocate_storage(nbytes, self._device)
             yield self._storage.address
 
 

@@ -30,7 +30,7 @@ class Place(NamedTuple):
 
 
 def form(view: View | None) -> Hashable:
-    return view and (view.shape, view.strides, view.dtype)
+    return view and (view.shape, view.strides, view.dtype, view.buffer.device)
 
 
 class Call:

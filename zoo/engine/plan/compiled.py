@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from zoo.engine import cpu, modes, watching
+from zoo.engine import devices, modes, watching
 from zoo.engine.memory import Buffer
 from zoo.engine.plan.call import Call
 from zoo.engine.plan.executable import KernelTime
@@ -41,14 +41,15 @@ class Compiled(Generic[P, R]):
         runs: dict[Replay, list[list[float]]] = {}
         for _ in range(max(repeats, 1)):
             replay, call = self._plan((args, kwargs))
-            replay.run(call)
-            runs.setdefault(replay, []).append(replay.executable.last_seconds())
+            runs.setdefault(replay, []).append([])
+            replay.run(call, runs[replay][-1])
         return replay.executable.report(runs[replay])
 
     def _plan(self, arguments: Any) -> tuple[Replay, Call]:
         call = Call(arguments, self._pinned)
         state = modes.current
-        key = (call.key, state.grad_enabled, state.autocast, cpu.isa(), cpu.get_num_threads())
+        machine = devices.configuration("cpu"), devices.configuration("cuda")
+        key = (call.key, state.grad_enabled, state.autocast, machine)
         entry = next((e for e in self._plans if e[0] == key and e[1].holds(call)), None)
         self._traces_in_a_row = 0 if entry else self._traces_in_a_row + 1
         if self._traces_in_a_row == MAX_PLANS:

@@ -30,7 +30,7 @@ def drop_dead(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
     kept = []
     for node in reversed(nodes):
         sinks = [sink for sink in node.sinks if sink.view.buffer in needed]
-        if sinks or any(view.buffer in needed for view in node.writes):
+        if sinks or node.action or any(view.buffer in needed for view in node.writes):
             kept.append(replace(node, sinks=sinks))
             needed.update(view.buffer for view in kept[-1].inputs())
     return kept[::-1]
@@ -88,7 +88,7 @@ def inline(
             others = [other for other in sinks if other is not sink]
             if readers[sink.view.buffer] and is_needless(place, sink, others):
                 sinks = others
-        if sinks or node.writes:
+        if sinks or node.writes or node.action:
             kept.append(replace(node, sinks=sinks))
     return kept
 
@@ -126,17 +126,22 @@ def merge(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
     """Move each map into the output stage of the last node that it waits for.
 
     This is what puts batch-norm's sums in a convolution, and a parameter's update in the kernel
-    that makes its gradient. A map that cannot join still moves up, if that costs no memory.
+    that makes its gradient. A map that cannot join still moves up, if that costs no memory, and
+    so does an early call.
     """
+    # A call cannot start until its tensors are filled, so those maps move up too.
+    lasting = {*lasting, *(view.buffer for n in nodes if n.is_early for view in n.inputs())}
     when: dict[Node, tuple[int, int]] = {}
     writer: dict[Buffer, Node] = {}
     readers: dict[Buffer, list[Node]] = defaultdict(list)
+    calls: list[Node] = []
     for place, node in enumerate(nodes):
         host, time = replace(node), (place, place)
         inputs, outputs = node.inputs(), node.outputs()
-        if node.kernel == "map":
+        if node.kernel == "map" or node.is_early:
             awaited = [writer[view.buffer] for view in inputs + outputs if view.buffer in writer]
             awaited += [reader for view in outputs for reader in readers[view.buffer]]
+            awaited += calls[-1:] if node.action else []
             last = max(awaited, key=when.__getitem__, default=None)
             ready = when[last] if last else (-1, -1)
             hosts = [last] if last else []
@@ -149,6 +154,8 @@ def merge(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
                 ]
             host = next((other for other in hosts if _absorb(other, node)), host)
         when.setdefault(host, time)
+        if node.action:
+            calls.append(host)
         for view in inputs:
             readers[view.buffer].append(host)
         for view in outputs:

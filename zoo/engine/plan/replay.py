@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from zoo.engine import autograd, modes
+from zoo.engine.graph import Node
 from zoo.engine.memory import Buffer
 from zoo.engine.plan import trees
 from zoo.engine.plan.call import Call, Place, form
+from zoo.engine.plan.cuda_graph import CudaGraph
 from zoo.engine.plan.executable import Executable
 from zoo.engine.plan.fusion import fuse
+from zoo.engine.plan.segments import Segments
 from zoo.engine.tensors import Tensor
 from zoo.engine.tracing import Trace
 
@@ -16,7 +19,10 @@ from zoo.engine.tracing import Trace
 class Replay:
     def __init__(self, function: Callable[[Any], Any], call: Call) -> None:
         self._trace = trace = Trace()
-        slots = {buffer: Buffer(0, None, trace) for buffer in call.places}
+        slots = {
+            buffer: Buffer(place.end - place.start, buffer.device, None, trace)
+            for buffer, place in call.places.items()
+        }
         self._arguments = list(slots.values())
         proxies = [_proxy(tensor, call, slots) for tensor in call.tensors]
         self._positions = {proxy: position for position, proxy in enumerate(proxies)}
@@ -64,7 +70,7 @@ class Replay:
         nodes = fuse(trace.nodes, set(bound))
         written = {view.buffer for node in nodes for view in node.outputs()}
         self._changed = written.intersection([*given, *captured])
-        self.executable = Executable(nodes, bound)
+        self.executable = _executable(nodes, bound, set(given))
         trace.nodes = []
 
     def holds(self, call: Call) -> bool:
@@ -82,7 +88,9 @@ class Replay:
     def _real(self, owner: Tensor, tensors: Sequence[Tensor]) -> Tensor:
         return tensors[self._positions[owner]] if owner in self._positions else owner
 
-    def run(self, call: Call) -> Any:
+    def run(self, call: Call, seconds: list[float] | None = None) -> Any:
+        for prelude in self._trace.preludes:
+            prelude()
         tensors = list(call.tensors)
         places = dict(zip(self._arguments, call.places.values(), strict=True))
         for owner, view in self._grads_found.items():
@@ -95,8 +103,8 @@ class Replay:
         # Gradients that the function discards go before new ones are allocated.
         for owner in self._grads_left.keys() - self._grads_found.keys():
             self._real(owner, tensors)._grad = None
-        places |= {buffer: Place.whole(Buffer.allocate(buffer.nbytes)) for buffer in self._fresh}
-        self.executable.run([place.start for place in places.values()])
+        places |= {b: Place.whole(Buffer.allocate(b.nbytes, b.device)) for b in self._fresh}
+        self.executable.run([place.start for place in places.values()], seconds)
 
         def realised(leaf: Any) -> Any:
             if not isinstance(leaf, Tensor):
@@ -137,6 +145,16 @@ class Replay:
                 end_of_any = end
             if is_changed and end > end_of_changed:
                 end_of_changed = end
+
+
+def _executable(nodes: list[Node], bound: list[Buffer], given: set[Buffer]) -> Executable:
+    used = {node.device: node.kernel for node in nodes}
+    if len(used) > 1:
+        raise RuntimeError(
+            f"compile: the function computes on both devices ({used['cpu']} on the CPU), and a "
+            "plan runs on one. Make its tensors with device=, or move that work outside."
+        )
+    return CudaGraph(nodes, bound, given) if "cuda" in used else Segments(nodes, bound)
 
 
 def _proxy(tensor: Tensor, call: Call, slots: Mapping[Buffer, Buffer]) -> Tensor:

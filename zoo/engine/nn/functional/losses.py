@@ -186,6 +186,6 @@ def cross_entropy(
 def one_hot(tensor: Tensor, num_classes: int) -> Tensor:
     if num_classes < 1:
         raise ValueError(f"one_hot: num_classes must be at least 1, not {num_classes}")
-    classes = ops.arange(num_classes)
+    classes = ops.arange(num_classes, device=tensor.device)
     checked = classes.gather(0, _strict_index("one_hot", tensor, num_classes).reshape(-1))
     return (checked.reshape(*tensor.shape, 1) == classes).to(dtypes.int64)

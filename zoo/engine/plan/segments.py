@@ -1,0 +1,36 @@
+"""A plan on the CPU: runs of kernels that the core replays, with Python's actions between them."""
+
+import time
+from collections.abc import Sequence
+
+from zoo.engine import _core
+from zoo.engine.graph import Node
+from zoo.engine.memory import Buffer
+from zoo.engine.plan.executable import Executable, Step
+
+
+class Segments(Executable):
+    device = "cpu"
+
+    def __init__(self, nodes: Sequence[Node], bound: Sequence[Buffer]) -> None:
+        super().__init__(nodes, bound)
+        self._parts: list[_core.Plan | Step] = []
+        segment = None
+        for step in self._steps:
+            if step.node.action:
+                self._parts.append(step)
+                segment = None
+                continue
+            if segment is None:
+                self._parts.append(segment := _core.Plan())
+            segment.append(step.kernel, step.arguments, (0, step.workspace))
+
+    def run(self, addresses: list[int], seconds: list[float] | None = None) -> None:
+        with self._arena.borrowed(self.arena_bytes) as arena:
+            blocks = [arena, *addresses]
+            for part in self._parts:
+                start = time.perf_counter()
+                part.act(blocks) if isinstance(part, Step) else part.run(blocks)
+                if seconds is not None:
+                    elapsed = time.perf_counter() - start
+                    seconds += [elapsed] if isinstance(part, Step) else part.seconds
