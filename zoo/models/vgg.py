@@ -1,13 +1,55 @@
 """VGG (Simonyan and Zisserman, 2015), with torchvision's parameter names."""
 
-from zoo.engine import Tensor, nn
-from zoo.models.initialise import initialise_convolutions
+from zoo.engine import nn
+from zoo.models.blocks import Classifier, GlobalAverage, choose
+from zoo.models.initialise import initialise_convolutions, initialise_small
 
 WIDTHS = (64, 128, 256, 512, 512)
 CONVOLUTIONS = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}
 
 
-class CifarVGG(nn.Module):
+def _features(
+    channels: int, depth: int, *, batch_norm: bool, bias: bool, halvings: int = len(WIDTHS)
+) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for stage, count in enumerate(choose("depth", depth, CONVOLUTIONS)):
+        width = WIDTHS[stage]
+        for _ in range(count):
+            layers.append(nn.Conv2d(channels, width, 3, padding=1, bias=bias))
+            layers += [nn.BatchNorm2d(width), nn.ReLU()] if batch_norm else [nn.ReLU()]
+            channels = width
+        # The identity keeps the layers' numbers, and so their names, the same at every size.
+        layers.append(nn.MaxPool2d(2) if stage < halvings else nn.Identity())
+    return nn.Sequential(*layers)
+
+
+class VGG(Classifier):
+    def __init__(
+        self,
+        channels: int = 3,
+        classes: int = 1000,
+        depth: int = 16,
+        batch_norm: bool = False,
+        dropout: float = 0.5,
+    ) -> None:
+        super().__init__()
+        self.features = _features(channels, depth, batch_norm=batch_norm, bias=True)
+        self.avgpool = nn.AdaptiveAvgPool2d(7)
+        self.flatten = nn.Flatten()
+        self.classifier = nn.Sequential(
+            nn.Linear(WIDTHS[-1] * 7 * 7, 4096),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.Linear(4096, 4096),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.Linear(4096, classes),
+        )
+        initialise_convolutions(self)
+        initialise_small(*(layer for layer in self.classifier if isinstance(layer, nn.Linear)))
+
+
+class CifarVGG(Classifier):
     """VGG's convolutions with batch-norm, then one linear layer.
 
     Each of the five stages halves the map. Images under 32 pixels skip the last halvings, and
@@ -22,22 +64,8 @@ class CifarVGG(nn.Module):
         depth: int = 16,
     ) -> None:
         super().__init__()
-        if depth not in CONVOLUTIONS:
-            raise ValueError(f"depth must be 11, 13, 16 or 19, not {depth}")
         halvings = min(image_size).bit_length() - 1
-        layers: list[nn.Module] = []
-        for stage, (width, count) in enumerate(zip(WIDTHS, CONVOLUTIONS[depth], strict=True)):
-            for _ in range(count):
-                convolution = nn.Conv2d(channels, width, 3, padding=1, bias=False)
-                layers += [convolution, nn.BatchNorm2d(width), nn.ReLU()]
-                channels = width
-            # The identity keeps the layers' numbers, and so their names, the same at every size.
-            layers.append(nn.MaxPool2d(2) if stage < halvings else nn.Identity())
-        self.features = nn.Sequential(*layers)
-        self.avgpool = nn.AdaptiveAvgPool2d(1)
-        self.classifier = nn.Linear(channels, classes)
+        self.features = _features(channels, depth, batch_norm=True, bias=False, halvings=halvings)
+        self.avgpool = GlobalAverage()
+        self.classifier = nn.Linear(WIDTHS[-1], classes)
         initialise_convolutions(self)
-
-    def forward(self, x: Tensor) -> Tensor:
-        logits: Tensor = self.classifier(self.avgpool(self.features(x)).flatten(1))
-        return logits
