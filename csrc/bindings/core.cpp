@@ -1,50 +1,17 @@
 // The module zoo.engine._core. It trusts its caller: the engine checks shapes before it gets here.
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
 #include "bindings/dlpack.h"
+#include "bindings/kernels.h"
 #include "core/isa.h"
 #include "core/plan.h"
 #include "core/storage.h"
 #include "core/threads.h"
 
-namespace py = pybind11;
-
 namespace zoo {
 namespace {
 
-// (op, inputs, argument, dtype, strides, real, integer), and (shape, code, is_integer).
-using InstructionFields =
-    std::tuple<std::string, std::vector<int>, int, int, std::vector<int64_t>, float, int64_t>;
-using ProgramFields = std::tuple<std::vector<int64_t>, std::vector<InstructionFields>, bool>;
-
-Program to_program(const ProgramFields& fields) {
-#define ZOO_NAME(name, ...) {#name, Op::name},
-  static const std::map<std::string, Op> kOps{ZOO_TRANSFERS(ZOO_NAME) ZOO_FORMULAS(ZOO_NAME)};
-  Program program{std::get<0>(fields), {}, std::get<2>(fields)};
-  for (const auto& [op, inputs, argument, dtype, strides, real, integer] : std::get<1>(fields)) {
-    program.code.push_back({kOps.at(op), inputs, argument, DType(dtype), strides, real, integer});
-  }
-  return program;
-}
-
 std::shared_ptr<Kernel> prepare(const std::string& isa, const std::string& name,
-                                const std::vector<ProgramFields>& stages,
-                                std::map<std::string, std::vector<int64_t>> settings) {
-  KernelSpec spec{{}, std::move(settings)};
-  for (const auto& fields : stages) spec.stages.push_back(to_program(fields));
-  return kernel_table(isa).factories.at(name)(spec);
-}
-
-// Addresses cross as integers, which is several times quicker than unwrapping objects.
-template <class Pointer>
-std::vector<Pointer> to_pointers(const py::list& addresses) {
-  std::vector<Pointer> pointers;
-  pointers.reserve(addresses.size());
-  for (py::handle address : addresses) {
-    pointers.push_back(reinterpret_cast<Pointer>(address.cast<uintptr_t>()));
-  }
-  return pointers;
+                                const std::vector<ProgramFields>& stages, Settings settings) {
+  return kernel_table(isa).factories.at(name)(to_spec(stages, std::move(settings)));
 }
 
 void run_kernel(const Kernel& kernel, const py::list& addresses) {
@@ -84,11 +51,7 @@ PYBIND11_MODULE(_core, module) {
         return py::buffer_info(reinterpret_cast<uint8_t*>(s.data()), py::ssize_t(s.bytes()));
       });
 
-  py::class_<Kernel, std::shared_ptr<Kernel>>(module, "Kernel")
-      .def_readonly("workspace_bytes", &Kernel::workspace_bytes)
-      .def_readonly("algorithm", &Kernel::algorithm)
-      .def_readonly("executed_flops", &Kernel::executed_flops)
-      .def("run", run_kernel);
+  bind_kernel(module).def("run", run_kernel);
 
   py::class_<Plan>(module, "Plan")
       .def(py::init<>())

@@ -29,6 +29,7 @@ class Kernel {
   virtual void run(Arguments arguments, std::byte* workspace) const = 0;
 
   size_t workspace_bytes = 0;
+  size_t kept_bytes = 0;      // What it leaves for its gradient's kernels, in a form of its own.
   std::string algorithm;      // For the profile.
   double executed_flops = 0;  // Less than a direct algorithm's count under Winograd.
 

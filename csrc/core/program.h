@@ -6,10 +6,9 @@
 #include <vector>
 
 #include "math/formulas.h"
+#include "math/types.h"
 
 namespace zoo {
-
-enum class DType { float32, bfloat16, float16, int32, int64, uint8, boolean };
 
 // `receive` takes values from the kernel that hosts the program and `emit` hands values to it.
 // `sum` adds up a, or a * b, for each column. `moments` stores each column's mean, and its

@@ -1,17 +1,13 @@
 // Reductions over the middle axis of a dense [outer, length, inner] tensor of float or int64_t.
 #include "cpu/blocks.h"
 #include "cpu/kernels.h"
+#include "math/reductions.h"
 
 namespace zoo::ZOO_ISA {
 namespace {
 
-enum class Kind { sum, product, max, min, argmax, argmin };
-
-// Whether `value` displaces `best`. The first NaN wins, as does the first of equals.
-template <bool kLargest, class T>
-ZOO_INLINE bool beats(T value, T best) {
-  return (kLargest ? value > best : value < best) | ((value != value) & (best == best));
-}
+using Kind = math::Reduction;
+using math::beats;
 
 template <class T>
 class Reduce : public Kernel {
