@@ -1,0 +1,87 @@
+"""Running a command as several ranks: starting them, or being one."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+
+from zoo.engine import distributed as dist
+from zoo.errors import ZooError
+
+in_job = dist.is_launched
+
+
+@contextmanager
+def job(
+    workers: int | None = None,
+    gpus: int | None = None,
+    device: str = "cpu",
+    timeout: float = dist.DEFAULT_TIMEOUT,
+    arguments: Sequence[str] | None = None,
+) -> Iterator[None]:
+    """Run the block on every rank. Only rank 0 prints, and an error on any rank ends them all.
+
+    If ranks are asked for and no launcher has started them, this process runs `zoo` with its own
+    `arguments` once for each, and exits with their status.
+    """
+    if workers and gpus:
+        raise ZooError("Give --workers for ranks on the CPU or --gpus for ranks on GPUs, not both.")
+    ranks = workers or gpus
+    if not in_job() and (ranks or 1) == 1:
+        yield
+        return
+    on_gpus = bool(gpus) or device == "cuda"
+    try:
+        if ranks and not in_job():
+            sys.exit(_start(ranks, on_gpus, timeout, arguments))
+        with _as_rank():
+            dist.init_process_group("nccl" if on_gpus else "mpi", timeout=timeout)
+            _check_size("--gpus" if gpus else "--workers", ranks)
+            with _silent_unless_first():
+                yield
+            dist.barrier()
+    except dist.DistributedError as error:
+        raise ZooError(str(error)) from error
+
+
+def _start(ranks: int, on_gpus: bool, timeout: float, arguments: Sequence[str] | None) -> int:
+    # -P: as with the `zoo` command, a file in the current folder must not shadow a module.
+    main = ["-m", "zoo"] if sys.argv[0].endswith("__main__.py") else ["-P", "-m", "zoo"]
+    command = [sys.executable, *main, *(sys.argv[1:] if arguments is None else arguments)]
+    # NumPy would start a spinning thread for each core, in each rank.
+    return dist.launch(command, ranks, env={"OPENBLAS_NUM_THREADS": "1"}, timeout=timeout)
+
+
+def _check_size(option: str, asked: int | None) -> None:
+    """The option may count the whole job's ranks, or those of each machine."""
+    size = dist.get_world_size()
+    if asked not in (None, size) and set(Counter(dist.get_machines()).values()) != {asked}:
+        raise ZooError(
+            f"The launcher started {size} ranks, but the command says {option} {asked}. "
+            f"Leave {option} out, or make the two agree."
+        )
+
+
+@contextmanager
+def _as_rank() -> Iterator[None]:
+    """Errors that the command would show without a traceback are shown so here too."""
+    try:
+        yield
+    except (ZooError, dist.DistributedError) as error:
+        dist.abort(f"Error: {error}")
+    except MemoryError:
+        dist.abort("Error: out of memory. Try a smaller --batch-size or a smaller model.")
+    except KeyboardInterrupt:
+        dist.abort("", 130)
+
+
+@contextmanager
+def _silent_unless_first() -> Iterator[None]:
+    with ExitStack() as stack:
+        if dist.get_rank() > 0:
+            nowhere = stack.enter_context(Path(os.devnull).open("w"))
+            stack.enter_context(redirect_stdout(nowhere))
+            stack.enter_context(redirect_stderr(nowhere))
+        yield
