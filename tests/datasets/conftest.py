@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from zoo.datasets import catalogue, cifar
+from zoo.datasets import catalogue
+from zoo.datasets.readers import cifar
 
 
 class TinyCifar:

@@ -57,7 +57,7 @@ def test_import_fills_the_cache(tiny, tiny_entry, form):
     def status():
         return {row["name"]: row["status"] for row in json.loads(data("list", "--json"))}
 
-    assert status() == {"cifar10": "not downloaded", "digits": "embedded"}
+    assert (status()["cifar10"], status()["digits"]) == ("not downloaded", "embedded")
     path = getattr(tiny, form)()
     data("import", "cifar10", path)
     assert status()["cifar10"] == "cached"

@@ -4,7 +4,8 @@ import tarfile
 
 import pytest
 
-from zoo.datasets import cifar, open_dataset
+from zoo.datasets import open_dataset
+from zoo.datasets.readers import cifar
 from zoo.errors import ZooError
 
 
@@ -85,7 +86,7 @@ def test_the_python_version_is_named(tiny, form):
 
 
 def test_other_things_than_cifar(tmp_path):
-    refused(tmp_path, "holds no CIFAR-10 batches")
+    refused(tmp_path, "holds no images, and no other data")
     (tmp_path / "page.tar.gz").write_text("<html>Not found</html>")
     refused(tmp_path / "page.tar.gz", "not a tar archive")
     os.mkfifo(tmp_path / "pipe")

@@ -58,8 +58,8 @@ def server(tiny, tiny_entry, monkeypatch):
             "ZOO_MIRROR", " ".join(f"http://127.0.0.1:{server.server_port}/{h}" for h in habits)
         )
         sha256 = hashlib.sha256(content).hexdigest()
-        archive = replace(tiny_entry.archive, size=len(content), sha256=sha256)
-        monkeypatch.setitem(catalogue.CATALOGUE, "cifar10", replace(tiny_entry, archive=archive))
+        archive = replace(tiny_entry.files[0], size=len(content), sha256=sha256)
+        monkeypatch.setitem(catalogue.CATALOGUE, "cifar10", replace(tiny_entry, files=(archive,)))
         server.partial = cache.home() / "datasets" / "cifar-10-binary.tar.gz.download"
         server.partial.parent.mkdir(parents=True)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()

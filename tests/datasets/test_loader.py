@@ -43,6 +43,7 @@ def joined(batches):
 def test_each_image_is_a_normalised_crop_of_its_sample(shape, layout, shift, flip, seed):
     split = numbered(shape, layout)
     mean, std = np.linspace(0.3, 0.6, shape[3]), np.linspace(0.2, 0.4, shape[3])
+    shift = min(shift, min(shape[1:3]) - 1)
     how = Augmentation(shift, flip)
     for images, labels in Loader(split, 4, mean, std, augmentation=how, seed=seed).epoch(0):
         pixels = images.transpose(0, 2, 3, 1)
@@ -136,7 +137,7 @@ def test_sums_of_a_large_white_image_do_not_overflow():
     [
         ({"images": np.zeros((2, 4, 4), np.uint8)}, ValueError),
         ({"images": np.zeros((2, 0, 4, 1), np.uint8)}, ValueError),
-        ({"images": np.zeros((2, 4, 4, 1), np.float32)}, TypeError),
+        ({"images": np.zeros((2, 4, 4, 1), np.float64)}, TypeError),
         ({"images": None}, TypeError),
         ({"samples": np.array([2])}, IndexError),
         ({"samples": np.array([-1])}, IndexError),
@@ -146,15 +147,18 @@ def test_sums_of_a_large_white_image_do_not_overflow():
         ({"mean": [np.nan]}, ValueError),
         ({"std": []}, ValueError),
         ({"std": [0]}, ValueError),
-        ({"shift": -1}, ValueError),
-        ({"shift": 2**31 - 1}, ValueError),
-        ({"epoch": -1}, TypeError),
+        ({"crops": np.zeros((2, 5), np.int32)}, ValueError),
+        ({"images": np.zeros((2, 2, 8, 1), np.uint8)}, ValueError),
+        ({"out": np.zeros(15, np.float32)}, ValueError),
+        ({"out": np.zeros(32, np.float32)[::2]}, TypeError),
     ],
 )
 def test_the_binding_refuses_bad_arguments(change, error):
     good = {"images": np.zeros((2, 4, 4, 1), np.uint8), "samples": np.array([1])}
-    good |= {"mean": [0], "std": [1], "shift": 1, "flip": True, "seed": 0, "epoch": 0}
-    assert _image.make_batch(**good).shape == (1, 4, 4, 1)
+    good |= {"crops": np.ones((1, 5), np.int32), "mean": [-1], "std": [1], "reflect": False}
+    good |= {"out": np.zeros((1, 4, 4, 1), np.float32)}
+    _image.make_batch(**good)
+    assert (good["out"] == 1).all()
     with pytest.raises(error):
         _image.make_batch(**good | change)
 

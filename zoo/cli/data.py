@@ -1,5 +1,6 @@
-"""`zoo data`: list, download and import data sets."""
+"""`zoo data`: list, download, import and pack data sets."""
 
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +9,16 @@ import typer
 
 from zoo.cli import options
 
-app = typer.Typer(help="List, download and import data sets.", no_args_is_help=True)
+app = typer.Typer(help="List, download, import and pack data sets.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `zoo data list`.")]
+
+_RECIPES = {
+    "tinyshakespeare": "char-rnn",
+    "imdb": "imdb/lstm",
+    "imagenet": "imagenet/resnet",
+    "imagenette": "imagenet/resnet",
+}
 
 
 @app.command("list")
@@ -32,8 +40,11 @@ def list_(as_json: options.AsJson = False) -> None:
         column.justify = "right"
     for entry in entries:
         info = entry.info
-        counts = (f"{n:,}" for n in (len(info.classes), info.train_size, info.test_size))
-        table.add_row(info.name, "x".join(map(str, info.image_shape)), *counts, entry.status())
+        counts = (
+            f"{n:,}" if n else "" for n in (len(info.classes), info.train_size, info.test_size)
+        )
+        shape = "x".join(map(str, getattr(info, "image_shape", ["text"])))
+        table.add_row(info.name, shape, *counts, entry.status())
     Console().print(table)
     print()
     for entry in entries:
@@ -44,18 +55,24 @@ def list_(as_json: options.AsJson = False) -> None:
 @app.command()
 def get(name: Name) -> None:
     """Download a data set now, or check the cached copy."""
-    from zoo.datasets.catalogue import lookup
+    from zoo.datasets.catalogue import locate, lookup
+    from zoo.datasets.entries import TextInfo
 
-    _say_ready(lookup(name).open().name)
+    entry = lookup(name)
+    _say_ready((locate(name) if isinstance(entry.info, TextInfo) else entry.open(split=False)).name)
 
 
 @app.command("import")
 def import_(
     name: Name,
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="Its folder or its archive.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Its folder, or its archives.")
+    ],
 ) -> None:
     """Fill the cache from a copy that you already have."""
-    from zoo.datasets.catalogue import Embedded, lookup
+    from zoo.datasets.catalogue import lookup
+    from zoo.datasets.entries import Embedded
+    from zoo.datasets.sources import absolute
     from zoo.errors import ZooError
 
     entry = lookup(name)
@@ -63,9 +80,48 @@ def import_(
         raise ZooError(
             f"{entry.info.name} ships with zoo and needs no import. Use `--data {entry.info.name}`."
         )
-    entry.install(path)
+    entry.install(*map(absolute, paths))
     _say_ready(entry.info.name)
 
 
+@app.command()
+def pack(
+    source: Annotated[str, typer.Argument(metavar="PATH", help="Anything that --data takes.")],
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", metavar="DIR", help="The new folder; by default NAME-shards."),
+    ] = None,
+    size: Annotated[
+        int, typer.Option(min=1, max=8192, help="Shrink each image's shorter side to this.")
+    ] = 256,
+    jpeg: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=100, metavar="QUALITY", help="Store JPEGs: smaller, but slower to load."
+        ),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Resize images once and write them as shards, which load several times faster."""
+    from zoo.datasets import open_dataset
+    from zoo.datasets.pack import pack as write_shards
+
+    dataset = open_dataset(source, trust_code=True)
+    out = out or Path(f"{dataset.name.partition('.')[0] or 'data'}-shards")
+    write_shards(dataset, out, size, jpeg)
+    packed = open_dataset(out)
+    size_on_disk = sum(file.stat().st_size for file in out.iterdir())
+    if as_json:
+        facts = {"path": packed.source, "bytes": size_on_disk, "skipped": dataset.skipped}
+        options.print_json(asdict(packed.info) | facts)
+        return
+    skipped = f", and skipped {len(dataset.skipped):,} unreadable" if dataset.skipped else ""
+    print(
+        f"Packed {len(packed.train):,} training and {len(packed.test):,} held-out images of "
+        f"{len(packed.classes):,} classes into {size_on_disk / 1e6:,.1f} MB{skipped}.\n"
+        f"Try: zoo train finetune --data {shlex.quote(packed.source)}"
+    )
+
+
 def _say_ready(name: str) -> None:
-    print(f"{name} is ready. Try: zoo train resnet --data {name}")
+    print(f"{name} is ready. Try: zoo train {_RECIPES.get(name, 'resnet')} --data {name}")

@@ -1,7 +1,9 @@
-"""Downloaded and imported data sets, one file each under `ZOO_HOME`."""
+"""Downloaded and imported data sets, a file or folder each under `ZOO_HOME`."""
 
 import os
+import shutil
 import sys
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,9 +12,10 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from zoo.datasets.images import Split
+from zoo.datasets.images import ImageDataset
+from zoo.datasets.splits import Split
 from zoo.errors import ZooError
-from zoo.files import atomic_write
+from zoo.files import atomic_write, writing
 
 FORMAT_VERSION = 1
 
@@ -22,8 +25,12 @@ def home() -> Path:
     return Path(os.environ.get("ZOO_HOME") or user_cache_path("zoo")).expanduser().absolute()
 
 
+def folder() -> Path:
+    return home() / "datasets"
+
+
 def location(name: str) -> Path:
-    return home() / "datasets" / f"{name}.v{FORMAT_VERSION}.npz"
+    return folder() / f"{name}.v{FORMAT_VERSION}.npz"
 
 
 @contextmanager
@@ -31,11 +38,10 @@ def locked(name: str) -> Iterator[None]:
     """Be the only process that writes this data set. A killed holder leaves no stale lock."""
     from filelock import FileLock, Timeout  # Slow to import, and only writers need it.
 
-    folder = location(name).parent
-    lock = FileLock(folder / f"{name}.lock")
+    lock = FileLock(folder() / f"{name}.lock")
     with ExitStack() as stack:
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            folder().mkdir(parents=True, exist_ok=True)
             try:
                 stack.enter_context(lock.acquire(blocking=False))
             except Timeout:
@@ -43,13 +49,35 @@ def locked(name: str) -> Iterator[None]:
                 stack.enter_context(lock.acquire())
         except OSError as error:
             raise ZooError(
-                f"Cannot write to {folder}: {error.strerror}. "
+                f"Cannot write to {folder()}: {error.strerror}. "
                 "Set ZOO_HOME to a folder that you can write to."
             ) from error
         yield
 
 
-def store(name: str, train: Split, test: Split) -> None:
+@contextmanager
+def atomic_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
+    """Yield an empty folder that becomes `path` only once it is whole."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(".partial", f".{path.name}.", path.parent))
+        try:
+            (new := scratch / "new").mkdir()
+            yield new
+            if replace and path.exists():
+                path.rename(scratch / "old")
+            new.rename(path)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def store(name: str, dataset: ImageDataset) -> None:
+    train, test = dataset.train, dataset.test
+    if not isinstance(train, Split) or not isinstance(test, Split):
+        raise ZooError(
+            f"{dataset.source} is not one of {name}'s published forms. "
+            "To train on it as it is, give its path to --data."
+        )
     with atomic_write(location(name)) as file:
         np.savez(
             file,

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.datasets.images import Augmentation, DatasetInfo, ImageDataset, Split
+from zoo.datasets.augmentation import Augmentation
+from zoo.datasets.images import DatasetInfo, ImageDataset
+from zoo.datasets.splits import Split
 
 INFO = DatasetInfo("digits", tuple("0123456789"), (1, 8, 8), train_size=1442, test_size=355)
 AUGMENTATION = Augmentation(shift=1, flip=False)

@@ -2,11 +2,10 @@
 
 import hashlib
 import os
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
@@ -16,15 +15,7 @@ from queue import Empty, SimpleQueue
 from urllib.error import URLError
 from urllib.request import Request, urlopen
 
-from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    DownloadColumn,
-    Progress,
-    TimeRemainingColumn,
-    TransferSpeedColumn,
-)
-
+from zoo.datasets.progress import progress
 from zoo.datasets.remote import DownloadError, RemoteFile
 from zoo.files import writing
 
@@ -48,7 +39,9 @@ def download(remote: RemoteFile, path: Path) -> None:
     urls = remote.urls()
     with writing(path, "Free some space, or set ZOO_HOME to a folder on another disk."):
         path.touch()
-        with path.open("r+b") as file, _progress(remote, path.stat().st_size) as report:
+        title = f"Downloading {remote.name} ({remote.size / 1e6:.3g} MB)"
+        bar = progress(title, remote.size, path.stat().st_size, in_bytes=True)
+        with path.open("r+b") as file, bar as report:
             faults = _fill(file, remote, urls, report)
     if faults:
         causes = "".join(f"\n  {url}: {faults[url]}" for url in urls)
@@ -160,24 +153,3 @@ def _cause(error: BaseException) -> str:
     reason = error.reason if type(error) is URLError else error
     text = getattr(reason, "strerror", None) or str(reason)
     return "".join(filter(str.isprintable, text))  # A server chooses some of these words.
-
-
-@contextmanager
-def _progress(remote: RemoteFile, start: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function to call with the bytes done: a bar on a terminal, or a line each tenth."""
-    print(f"Downloading {remote.name} ({remote.size / 1e6:.0f} MB)", file=sys.stderr)
-    console = Console(stderr=True)
-    if console.is_terminal:
-        columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
-        with Progress(*columns, console=console, transient=True) as bar:
-            task = bar.add_task("", total=remote.size, completed=start)
-            yield lambda done: bar.update(task, completed=done)
-        return
-    tenths = 10 * start // remote.size
-
-    def report(done: int) -> None:
-        nonlocal tenths
-        if tenths != (tenths := 10 * done // remote.size):
-            print(f"  {10 * tenths}%", file=sys.stderr)
-
-    yield report

@@ -1,44 +1,20 @@
-"""Labelled images in memory."""
+"""A data set of labelled images: its classes, and its training and held-out splits."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from zoo.datasets import _image
+from zoo.datasets.augmentation import Augmentation
+from zoo.datasets.classes import positions_in
+from zoo.datasets.preprocessing import Preprocessing
+from zoo.datasets.splits import Moments, Split, StoredSplit
+from zoo.errors import ZooError
 
-
-@dataclass(frozen=True)
-class Augmentation:
-    """Pad with black and crop, which moves an image by up to `shift` pixels; mirror if `flip`."""
-
-    shift: int
-    flip: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Split:
-    """Images indexed [sample, row, column, channel], with any strides, and a label for each."""
-
-    images: NDArray[np.uint8]
-    labels: NDArray[np.int64]
-
-    def __post_init__(self) -> None:
-        if self.images.dtype != np.uint8 or self.labels.dtype != np.int64:
-            raise TypeError(
-                "Split: expected uint8 images and int64 labels, "
-                f"got {self.images.dtype} and {self.labels.dtype}"
-            )
-        if self.images.ndim != 4 or self.labels.shape != self.images.shape[:1]:
-            raise ValueError(
-                "Split: expected images [N, H, W, C] and labels [N], "
-                f"got {self.images.shape} and {self.labels.shape}"
-            )
-
-    def __len__(self) -> int:
-        return len(self.labels)
+PHOTO_CROP_FRACTION = 0.875
 
 
 @dataclass(frozen=True)
@@ -59,14 +35,18 @@ class ImageDataset:
     name: str
     source: str
     classes: tuple[str, ...]
-    train: Split
-    test: Split
+    train: Split | StoredSplit
+    test: Split | StoredSplit
     augmentation: Augmentation
 
     @property
+    def _typical(self) -> Split | StoredSplit:
+        return self.train if len(self.train) else self.test
+
+    @property
     def image_shape(self) -> tuple[int, int, int]:
-        _, height, width, channels = self.train.images.shape
-        return channels, height, width
+        """The images' own shape; for photographs of many sizes, 224 pixels square."""
+        return self._typical.image_shape
 
     @property
     def info(self) -> DatasetInfo:
@@ -75,31 +55,70 @@ class ImageDataset:
         )
 
     @property
+    def class_counts(self) -> tuple[int, ...]:
+        """The number of training images in each class."""
+        return tuple(np.bincount(self.train.labels, minlength=len(self.classes)).tolist())
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The unreadable images that this process has met so far, and what is wrong with each."""
+        return self.train.skipped | self.test.skipped
+
+    @property
     def mean(self) -> tuple[float, ...]:
         """Each channel's mean over the training images, on the scale 0 to 1."""
-        return tuple(mean / 255 for mean, _ in self._moments)
+        return tuple(mean for mean, _ in self._moments)
 
     @property
     def std(self) -> tuple[float, ...]:
         """Each channel's standard deviation; 1 for a constant channel, so that it can divide."""
-        return tuple(variance**0.5 / 255 or 1.0 for _, variance in self._moments)
+        return tuple(deviation or 1.0 for _, deviation in self._moments)
 
     @cached_property
-    def _moments(self) -> list[tuple[float, float]]:
-        count = self.train.images[..., 0].size
-        return [
-            (total / count, (squares * count - total**2) / count**2)  # Exact: Python integers.
-            for total, squares in _image.channel_sums(self.train.images)
-        ]
+    def _moments(self) -> Moments:
+        return self._typical.moments()
+
+    def preprocessing(self, size: int | tuple[int, int] | None = None) -> Preprocessing:
+        """For a model trained from scratch on this set, at the set's own size or at `size`."""
+        channels, height, width = self.image_shape
+        if size is not None:
+            height, width = (size, size) if isinstance(size, int) else size
+        split = self._typical
+        numbers = isinstance(split, Split) and split.images.dtype != np.uint8
+        return Preprocessing(
+            (channels, height, width),
+            self.mean,
+            self.std,
+            resize="none" if numbers else "crop",
+            # Random crops enlarge what they show, so evaluation does too.
+            crop_fraction=PHOTO_CROP_FRACTION if self.augmentation.crop_area < 1 else 1.0,
+        )
+
+    def matched(self, classes: Sequence[str]) -> Self:
+        """The same images, labelled with the positions of their classes among a model's."""
+        if tuple(classes) == self.classes:
+            return self
+        used = np.union1d(self.train.labels, self.test.labels)
+        numbers = np.zeros(len(self.classes), np.int64)
+        try:
+            numbers[used] = positions_in(classes, [self.classes[label] for label in used])
+        except LookupError as error:
+            raise ZooError(
+                f"{self.source} has classes that the model lacks: {error} "
+                "Rename or remove them, or choose --data of the kind that it was trained on."
+            ) from error
+        train, test = (
+            replace(split, labels=numbers[split.labels]) for split in (self.train, self.test)
+        )
+        return replace(self, classes=tuple(classes), train=train, test=test)
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of every pixel and label. Checkpoints store it, so it must never change."""
+        """A hash of the labels, and of the pixels or the files' names.
+
+        Checkpoints store it, so it must never change.
+        """
         digest = hashlib.sha256()
-        for split in (self.train, self.test):
-            digest.update(np.array(split.images.shape, "<i8").tobytes())
-            digest.update(split.labels.astype("<i8").tobytes())
-            planes = split.images.transpose(0, 3, 1, 2)
-            for first in range(0, len(split), 256):
-                digest.update(np.ascontiguousarray(planes[first : first + 256]).data)
+        self.train.hash_into(digest)
+        self.test.hash_into(digest)
         return digest.hexdigest()[:16]

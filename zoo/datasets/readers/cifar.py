@@ -1,14 +1,15 @@
 """CIFAR-10's binary format: six files of records, each a label and then three colour planes."""
 
-import stat
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
-from zoo.datasets.archive import read_members
-from zoo.datasets.images import Augmentation, DatasetInfo, ImageDataset, Split
+from zoo.datasets.archive import open_regular, read_members
+from zoo.datasets.augmentation import Augmentation
+from zoo.datasets.images import DatasetInfo, ImageDataset
+from zoo.datasets.messages import reading
+from zoo.datasets.splits import Split
 from zoo.errors import ZooError
 
 INFO = DatasetInfo(
@@ -32,20 +33,17 @@ _PICKLED_FILES = tuple(name.removesuffix(".bin") for name in (*TRAIN_FILES, TEST
 _REMEDY = "Download or copy it again."
 
 
+def is_among(names: Collection[str]) -> bool:
+    """Whether a folder or archive with these entries, in lower case, is CIFAR-10."""
+    signs = (FOLDER, "cifar-10-batches-py", *TRAIN_FILES, TEST_FILE, *_PICKLED_FILES)
+    return any(name in names for name in signs)
+
+
 def read(path: Path) -> ImageDataset:
     """Read a `cifar-10-batches-bin` folder, the folder that holds it, or its tar archive."""
-    try:
-        if path.is_dir():
-            path = _entries(path).get(FOLDER, path)
-            files = _read_folder(path)
-        else:
-            _open_regular(path).close()
-            files = _read_archive(path)
-    except OSError as error:
-        raise ZooError(
-            f"Cannot read {error.filename or path}: {error.strerror}. "
-            "Check the path and its permissions."
-        ) from error
+    # The pickled batches are a little larger than the binary ones, and deserve their own message.
+    path, files = read_files(path, FOLDER, (*_FILES, *_PICKLED_FILES), max_bytes=2**25)
+    _check_complete(path, _entries(path) if path.is_dir() else files)
     _check_sizes(path, files)
     classes = _class_names(path / NAMES_FILE, files.get(NAMES_FILE))
     train = _take_split(path, files, TRAIN_FILES, len(classes))
@@ -53,31 +51,24 @@ def read(path: Path) -> ImageDataset:
     return ImageDataset(path.name, str(path), classes, train, test, AUGMENTATION)
 
 
+def read_files(
+    path: Path, folder_name: str, names: Collection[str], max_bytes: int
+) -> tuple[Path, dict[str, bytes]]:
+    """The folder or archive that the files are in, and those of `names` that it has."""
+    with reading(path):
+        if not path.is_dir():
+            return path, read_members(path, names, max_bytes)
+        path = _entries(path).get(folder_name, path)
+        files = {}
+        for name, entry in _entries(path).items():
+            if name in names:
+                with open_regular(entry) as file:
+                    files[name] = file.read(min(entry.stat().st_size, max_bytes + 1))
+        return path, files
+
+
 def _entries(folder: Path) -> dict[str, Path]:
     return {entry.name.lower(): entry for entry in sorted(folder.iterdir())}
-
-
-def _open_regular(path: Path) -> BinaryIO:
-    if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
-        raise ZooError(f"{path} is not a regular file. Give a {FOLDER} folder or its archive.")
-    return path.open("rb")
-
-
-def _read_folder(folder: Path) -> dict[str, bytes]:
-    entries = _entries(folder)
-    _check_complete(folder, entries)
-    files = {}
-    for name in entries.keys() & _FILES:
-        with _open_regular(entries[name]) as file:
-            files[name] = file.read(FULL_FILE_BYTES + 1)
-    return files
-
-
-def _read_archive(path: Path) -> dict[str, bytes]:
-    # The pickled batches are a little larger than the binary ones, and deserve their own message.
-    files = read_members(path, {*_FILES, *_PICKLED_FILES}, max_bytes=2**25)
-    _check_complete(path, files)
-    return files
 
 
 def _check_complete(path: Path, names: Collection[str]) -> None:

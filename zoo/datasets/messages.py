@@ -1,0 +1,35 @@
+"""What the readers tell the user."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from zoo.errors import ZooError
+
+
+def printable(text: str) -> str:
+    """File names may hold control characters, and bytes that are not UTF-8."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def note(text: str) -> None:
+    sys.stderr.write(f"{printable(text)}\n")  # One write, as several threads may speak at once.
+
+
+def some(names: Sequence[str], limit: int = 10) -> str:
+    """The first few of `names`, and how many more there are."""
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return printable(", ".join(name[:80] for name in names[:limit])) + rest
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to read `path`, or a file in it, into a message for the user."""
+    try:
+        yield
+    except OSError as error:
+        raise ZooError(
+            f"Cannot read {error.filename or path}: {error.strerror or error}. "
+            "Check the path and its permissions."
+        ) from error

@@ -1,0 +1,143 @@
+"""Caffe's LMDB databases, whose values are `Datum` messages."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from zoo.datasets.decode import Picture, UnreadableImage
+from zoo.datasets.readers.arrays import as_parts, check_fits_in_memory
+from zoo.datasets.readers.parts import Labels, Part, Parts
+from zoo.datasets.splits import Store
+from zoo.errors import ZooError
+
+_RECORDS_AT_ONCE = 128
+
+# A process may have a database open only once.
+_lock = threading.Lock()
+
+
+def read(train: Path, held_out: Path | None) -> Parts:
+    databases = [_Database(path) for path in (train, held_out) if path]
+    if databases[0].holds_floats():
+        return as_parts(train, [database.numbers() for database in databases])
+    first, *others = (database.part() for database in databases)
+    return first, next(iter(others), None)
+
+
+@cache
+def _datum_class() -> Any:
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="datum.proto")
+    message = file.message_type.add(name="Datum")
+    kinds = {"data": field.TYPE_BYTES, "float_data": field.TYPE_FLOAT, "encoded": field.TYPE_BOOL}
+    names = ("channels", "height", "width", "data", "label", "float_data", "encoded")
+    for number, name in enumerate(names, 1):
+        label = field.LABEL_REPEATED if name == "float_data" else field.LABEL_OPTIONAL
+        kind = kinds.get(name, field.TYPE_INT32)
+        message.field.add(name=name, number=number, type=kind, label=label)
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Datum"))
+
+
+class _Database(Store):
+    def __init__(self, path: Path) -> None:
+        self.location = str(path)
+        self._file = path / "data.mdb" if path.is_dir() else path
+        self._keys: list[bytes] = []
+
+    def name(self, index: int) -> str:
+        return f"record {self._keys[index].decode(errors='replace')} of {self.location}"
+
+    def identity(self) -> bytes:
+        return b"\0".join(self._keys)
+
+    def picture(self, index: int) -> Picture:
+        with self._transaction() as transaction:
+            value = transaction.get(self._keys[index], b"")
+        datum = self._parse(self._keys[index], value)
+        if datum.encoded:
+            return bytes(datum.data)
+        shape = datum.channels, datum.height, datum.width
+        if shape[0] not in (1, 3) or min(shape) < 1 or np.prod(shape) != len(datum.data):
+            cause = f"its {len(datum.data):,} bytes are not a grey or colour image of {shape}"
+            raise UnreadableImage(self.name(index), cause)
+        # Caffe stores planes in OpenCV's order: blue, green, red.
+        return np.frombuffer(datum.data, np.uint8).reshape(shape)[::-1].transpose(1, 2, 0)
+
+    def holds_floats(self) -> bool:
+        return any(len(datum.float_data) for _, datum in islice(self._records(), 1))
+
+    def part(self) -> Part:
+        labels = Labels()
+        for key, datum in self._records():
+            self._keys.append(key)
+            labels.add(str(datum.label))
+        return labels.part(self)
+
+    def numbers(self) -> tuple[NDArray[np.float32], Labels]:
+        """Floats have no place among images that are read one by one, so they are all loaded."""
+        check_fits_in_memory(self._file, self._file.stat().st_size)
+        labels, samples = Labels(), []
+        try:
+            for _, datum in self._records():
+                labels.add(str(datum.label))
+                shape = (max(size, 1) for size in (datum.channels, datum.height, datum.width))
+                samples.append(np.array(datum.float_data, np.float32).reshape(*shape).squeeze())
+            return np.stack(samples), labels
+        except ValueError as error:
+            raise ZooError(
+                f"{self.location} has float_data of different shapes. Write it again with one."
+            ) from error
+
+    def _records(self) -> Iterator[tuple[bytes, Any]]:
+        start = b""
+        while True:
+            with self._transaction() as transaction:
+                cursor = transaction.cursor()
+                records = list(islice(cursor, _RECORDS_AT_ONCE)) if cursor.set_range(start) else []
+            if not records:
+                return
+            yield from ((key, self._parse(key, value)) for key, value in records)
+            start = records[-1][0] + b"\0"
+
+    def _parse(self, key: bytes, value: bytes) -> Any:
+        try:
+            return _datum_class().FromString(value)
+        except DecodeError as error:
+            raise ZooError(
+                f"The record {key!r} of {self.location} is not one of Caffe's Datum messages. "
+                "To read another kind of LMDB, give --data your own class."
+            ) from error
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Any]:
+        """The database is closed after each use, or its pages would fill the process's memory."""
+        try:
+            import lmdb
+        except ImportError as error:
+            raise ZooError(
+                f"{self.location} is an LMDB database. To read it, run `pip install lmdb`."
+            ) from error
+        options = {"subdir": False, "readonly": True, "lock": False, "readahead": False}
+        try:
+            with _lock, lmdb.open(str(self._file), **options) as database:
+                # Reading past the end of a mapped file would kill the process.
+                pages = database.info()["last_pgno"] + 1
+                if self._file.stat().st_size < pages * database.stat()["psize"]:
+                    raise lmdb.Error("the file is truncated")
+                with database.begin() as transaction:
+                    yield transaction
+        except lmdb.Error as error:
+            raise ZooError(
+                f"Cannot read the LMDB database {self.location}: {error}. Copy or write it again."
+            ) from error

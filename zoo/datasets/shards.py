@@ -1,0 +1,152 @@
+"""Shards: images one after another in a few large files, with an index of where each lies.
+
+    shards.json        the format's version, the classes, and each index's SHA-256
+    train.index        a `RECORD` for each image
+    train-00000.shard  for each image, its name and then its pixels [H, W, C] or its file's bytes
+
+and the same for `val`. Any image can be read alone, so an epoch shuffles the whole set.
+"""
+
+import hashlib
+import json
+import mmap
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from zoo.datasets.decode import Picture, Pixels, UnreadableImage
+from zoo.datasets.readers.parts import Part, Parts
+from zoo.datasets.splits import Store, StoredSplit
+from zoo.errors import ZooError
+
+FORMAT_VERSION = 1
+MANIFEST = "shards.json"
+SHARD_BYTES = 2**30
+
+# The shape is zeros if the image is stored as a file's bytes.
+RECORD = np.dtype(
+    [
+        ("shard", "<u4"),
+        ("offset", "<u4"),
+        ("name_bytes", "<u4"),
+        ("image_bytes", "<u4"),
+        ("shape", "<u4", 3),
+        ("label", "<u4"),
+    ]
+)
+
+Sample = tuple[str, int, Pixels | bytes]
+"""A name, a label, and pixels or an image file's contents."""
+
+
+def write(
+    folder: Path, classes: Sequence[str], train: Iterable[Sample], val: Iterable[Sample]
+) -> None:
+    """Fill an empty folder. Samples go straight to the disk."""
+    indexes = {
+        "train": _write_split(folder, "train", train),
+        "val": _write_split(folder, "val", val),
+    }
+    manifest = {"format_version": FORMAT_VERSION, "classes": list(classes), "indexes": indexes}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
+
+
+def read(folder: Path) -> Parts:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] != FORMAT_VERSION:
+            raise ZooError(
+                f"{folder} holds shards of format {manifest['format_version']!r}, and this zoo "
+                f"reads format {FORMAT_VERSION}. Upgrade zoo, or pack the images again."
+            )
+        classes = [str(name) for name in manifest["classes"]]
+        train, val = (
+            Part(_Shards(folder, name, manifest["indexes"][name]).split(len(classes)), classes)
+            for name in ("train", "val")
+        )
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise ZooError(
+            f"The shards in {folder} are damaged or incomplete ({error}). "
+            "Copy them again, or make them again."
+        ) from error
+    return train, val if len(val.split) else None
+
+
+def _shard_path(folder: Path, split: str, number: int) -> Path:
+    return folder / f"{split}-{number:05}.shard"
+
+
+def _write_split(folder: Path, split: str, samples: Iterable[Sample]) -> str:
+    digest = hashlib.sha256()
+    number, offset = -1, SHARD_BYTES
+    with (folder / f"{split}.index").open("wb") as index, ExitStack() as current:
+        for name, label, image in samples:
+            if offset >= SHARD_BYTES:
+                current.close()
+                number, offset = number + 1, 0
+                shard = current.enter_context(_shard_path(folder, split, number).open("wb"))
+            shape = (0, 0, 0) if isinstance(image, bytes) else image.shape
+            content = image if isinstance(image, bytes) else image.tobytes()
+            sizes = shard.write(os.fsencode(name)), shard.write(content)
+            record = np.array((number, offset, *sizes, shape, label), RECORD).tobytes()
+            index.write(record)
+            digest.update(record)
+            offset += sum(sizes)
+    return digest.hexdigest()
+
+
+class _Shards(Store):
+    def __init__(self, folder: Path, split: str, sha256: str) -> None:
+        self.location, self._sha256 = str(folder), sha256
+        content = (folder / f"{split}.index").read_bytes()
+        if hashlib.sha256(content).hexdigest() != sha256:
+            raise ValueError(f"{split}.index has the wrong checksum")
+        self._records = records = np.frombuffer(content, RECORD)
+        self._paths = []
+        # A shard's last image ends where its file should.
+        for last in records[np.flatnonzero(np.diff(records["shard"], append=-1))]:
+            path = _shard_path(folder, split, len(self._paths))
+            end = sum(int(last[field]) for field in ("offset", "name_bytes", "image_bytes"))
+            if path.stat().st_size != end or last["shard"] != len(self._paths):
+                raise ValueError(f"{path.name} does not have its {end:,} bytes")
+            self._paths.append(str(path))
+
+    def split(self, classes: int) -> StoredSplit:
+        if (self._records["label"] >= classes).any():
+            raise ValueError(f"it has labels past its {classes} classes")
+        return StoredSplit.whole(self, self._records["label"].astype(np.int64))
+
+    def identity(self) -> bytes:
+        return self._sha256.encode()
+
+    def name(self, index: int) -> str:
+        shard, offset, name_bytes, *_ = self._records[index].item()
+        try:
+            name = os.fsdecode(bytes(self._mapped(shard, offset, name_bytes)))
+        except (OSError, ValueError):
+            name = f"image {index + 1}"
+        return f"{name} in {self._paths[shard]}"
+
+    def picture(self, index: int) -> Picture:
+        shard, offset, name_bytes, image_bytes, shape, _ = self._records[index].item()
+        try:
+            content = self._mapped(shard, offset + name_bytes, image_bytes)
+            return np.frombuffer(content, np.uint8).reshape(shape) if shape[0] else bytes(content)
+        except (OSError, ValueError) as error:
+            raise UnreadableImage(self.name(index), str(error)) from error
+
+    def _mapped(self, shard: int, offset: int, size: int) -> memoryview:
+        """Each image is mapped alone, so only those in use count as the process's memory."""
+        if not size:
+            return memoryview(b"")
+        lead = offset % mmap.ALLOCATIONGRANULARITY
+        flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)  # One read, not a fault a page.
+        descriptor = os.open(self._paths[shard], os.O_RDONLY)
+        try:
+            pages = mmap.mmap(descriptor, lead + size, flags, mmap.PROT_READ, offset=offset - lead)
+        finally:
+            os.close(descriptor)
+        return memoryview(pages)[lead:]
