@@ -1,0 +1,191 @@
+"""One pass over the layers, in the file's order, which builds the graph and finds every fault."""
+
+import math
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
+
+from zoo.convert.caffe.inputs import Input, Inputs, is_valid_shape
+from zoo.convert.caffe.layers import RULES
+from zoo.convert.caffe.problems import Problem, Refusal, require, show
+from zoo.convert.caffe.prototxt import Layer
+from zoo.convert.caffe.selection import SOURCES, Selection
+from zoo.convert.caffe.step import MANY, Blob, Rule, Step
+from zoo.convert.caffe.weights import WeightStore
+from zoo.convert.graph import Graph, Port, Size
+from zoo.convert.graph.sizes import Axis, anchored
+from zoo.errors import did_you_mean
+
+_CHECKED_WITHOUT_SHAPES = {"BN", "BatchNorm", "Convolution", "Deconvolution", "InnerProduct"}
+
+
+@dataclass
+class Slot:
+    """A blob's name, and what it holds at this point of the net."""
+
+    blob: Blob | None  # None if the shape is not known.
+    layer: Layer | None
+    reader: Layer | None = None
+    doubt: Layer | None = None  # A faulty layer upstream, whose output shape had to be guessed.
+    views: list[str] = field(default_factory=list)  # All names for this memory in Caffe.
+
+
+class Translation:
+    def __init__(
+        self, selection: Selection, inputs: Inputs, store: WeightStore, fixed: Set[Axis]
+    ) -> None:
+        layers = selection.layers
+        names = [name for layer in layers for name in layer.tops]
+        self.graph = Graph([*names, *(entry.name for entry in inputs.fed)])
+        self.slots: dict[str, Slot] = {}
+        self.inputs: list[Port] = []
+        self.problems: list[Problem] = []
+        self.notes: list[tuple[Layer, str]] = []
+        self._store = store
+        self._has_streams = any(layer.type in ("LSTM", "RNN") for layer in layers)
+        for entry in inputs.fed:
+            self._add_source(entry, self._input(entry, fixed))
+        for entry in inputs.constants:
+            self.graph.scope, shape = entry.name, entry.shape
+            value = "" if shape is None else self.graph.full(shape, entry.constant or 0)
+            self._add_source(entry, None if shape is None else Blob(value, shape))
+        for layer in layers:
+            if layer.type in RULES or layer.type in SOURCES or not layer.is_readable:
+                self.problems += [layer.problem(text, line) for line, text in layer.faults]
+            if layer.type == "Silence":
+                layer.bottoms = [name for name in layer.bottoms if name in self.slots]
+            if layer.type not in SOURCES and (layer.bottoms or layer.type != "Silence"):
+                self._add_layer(layer)
+
+    def _input(self, entry: Input, fixed: Set[Axis]) -> Blob | None:
+        """Every axis but the channels starts free. Layers fix those that they depend on."""
+        if entry.shape is None:
+            return None
+        labels = ["batch", "streams", *(f"size{axis}" for axis in range(2, len(entry.shape)))]
+        if len(entry.shape) == 4:
+            labels[2:] = ["height", "width"]
+        prefix = f"{entry.name}_" if self.inputs else ""
+        shape = tuple(
+            size
+            if Axis(entry.name, axis) in fixed or (axis == 1 and not self._has_streams)
+            else Size.of_axis(size, Axis(entry.name, axis), prefix + labels[axis])
+            for axis, size in enumerate(entry.shape)
+        )
+        self.inputs.append(Port(entry.name, entry.name, shape))
+        return Blob(entry.name, shape)
+
+    def _add_source(self, entry: Input, blob: Blob | None) -> None:
+        if not entry.name or entry.name in self.slots:
+            text = f"the net has a second or an empty input name, '{entry.name}'"
+            self.problems.append(Problem(entry.layer.line if entry.layer else 0, text))
+        self.slots[entry.name] = Slot(blob, entry.layer, views=[entry.name])
+
+    def _add_layer(self, layer: Layer) -> None:
+        self.graph.scope = layer.name
+        self._check_names(layer)
+        slots = [self.slots.get(name) or Slot(None, None) for name in layer.bottoms]
+        bottoms = [slot.blob for slot in slots if slot.blob]
+        doubt = next((slot.doubt for slot in slots if slot.doubt), None)
+        step = Step(layer, bottoms, self.graph, self._store)
+        tops = None
+        try:
+            if layer.is_readable:
+                rule = _rule_for(layer)
+                if len(bottoms) == len(slots):
+                    tops = self._converted(step, rule, doubt)
+                elif layer.type in _CHECKED_WITHOUT_SHAPES:
+                    step.complaints += self._store.absence(layer)
+        except Refusal as refusal:
+            self.problems.append(layer.problem(str(refusal)))
+        for complaint in step.complaints:
+            is_guess = doubt is not None and complaint.startswith("needs a ")
+            proviso = f" (if '{doubt.name}' gives the shape assumed)" if doubt and is_guess else ""
+            self.problems.append(layer.problem(complaint + proviso))
+        self.notes += [(layer, note) for note in step.notes]
+        for slot in slots:
+            slot.reader = layer
+        if tops is None or layer.faults:
+            doubt = doubt or layer
+        shares = tops is not None and RULES[layer.type].shares_memory and len(slots) == 1
+        shares &= layer.type != "Slice" or len(layer.tops) == 1
+        for index, name in enumerate(layer.tops):
+            # After a fault, carry on as if the layer kept its shape, to find the next ones.
+            blob = tops[index] if tops is not None else next(iter(bottoms), None)
+            is_in_place = layer.bottoms[index : index + 1] == [name]
+            views = slots[index].views if is_in_place else slots[0].views if shares else []
+            if not is_in_place:
+                views.append(name)
+            self.slots[name] = Slot(blob, layer, doubt=doubt, views=views)
+            if is_in_place and tops is not None and not shares and layer.type != "Dropout":
+                self._write_through(step, name, tops[index])
+
+    def _converted(self, step: Step, rule: Rule, doubt: Layer | None) -> list[Blob] | None:
+        try:
+            result = rule.convert(step)
+            tops = [result] if isinstance(result, Blob) else result
+            for top in tops:
+                require(is_valid_shape(top.shape), f"would give a blob of {show(top.shape[:32])}")
+        except Refusal:
+            if doubt:  # It may follow from the guess alone.
+                return None
+            raise
+        fixed = {axis.value for axis in self.graph.fixed} - {port.name for port in self.inputs}
+        if fixed:
+            self.graph.fixed.clear()
+            raise Refusal("needs a fixed size on an axis whose size the data decides")
+        if not step.has_weights:
+            step.complaints += self._store.surplus(step.layer)
+        return [replace(top, shape=anchored(top.shape, top.value)) for top in tops]
+
+    def _check_names(self, layer: Layer) -> None:
+        faults = []
+        for name in layer.bottoms:
+            if name not in self.slots:
+                advice = did_you_mean(name[:80], list(self.slots)[-8:]) if self.slots else ""
+                faults.append(f"reads '{name}', which no earlier layer gives. {advice}".strip())
+        if len(set(layer.tops)) < len(layer.tops) or not all(layer.tops):
+            faults.append("has an empty top, or the same top twice")
+        for index, name in enumerate(layer.tops):
+            if (slot := self.slots.get(name)) is None:
+                continue
+            if layer.bottoms[index : index + 1] != [name]:
+                faults.append(f"gives '{name}', which already exists. Rename its top")
+            elif slot.reader:
+                reader = slot.reader.name
+                faults.append(f"overwrites '{name}', which '{reader}' also reads. Rename its top")
+        self.problems += map(layer.problem, faults)
+
+    def _write_through(self, step: Step, name: str, top: Blob) -> None:
+        """Split, Flatten and Reshape copy nothing, so working in place changes every view."""
+        for other in self.slots[name].views:
+            slot = self.slots[other]
+            if other != name and slot.blob:
+                if _count(slot.blob) == _count(top):
+                    slot.blob = step.reshaped(top, slot.blob.shape)
+                else:
+                    fault = f"resizes '{name}' in place, which shares its memory with '{other}'"
+                    self.problems.append(step.layer.problem(fault))
+
+
+def _count(blob: Blob) -> int:
+    return math.prod(map(int, blob.shape))
+
+
+def _rule_for(layer: Layer) -> Rule:
+    if layer.type == "Python":
+        code = layer.message.python_param
+        raise Refusal(
+            f"runs outside code ({code.module}.{code.layer}), which cannot be converted. "
+            "Cut the net before it, or replace it with an Input layer"
+        )
+    if layer.type not in RULES:
+        advice = did_you_mean(layer.type[:80], RULES)
+        advice = advice if advice.startswith("Did") else "docs/convert.md lists those that convert."
+        raise Refusal(f"is of an unknown type. {advice}")
+    rule = RULES[layer.type]
+    for side, names, (least, most) in (
+        ("bottoms", layer.bottoms, rule.bottoms),
+        ("tops", layer.tops, rule.tops),
+    ):
+        bound = "" if least == most else " or more" if most == MANY else f" to {most}"
+        require(least <= len(names) <= most, f"has {len(names)} {side}, and takes {least}{bound}")
+    return rule

@@ -1,0 +1,140 @@
+"""The work of `zoo convert`: convert, check, write, and sum up."""
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo.convert.caffe import from_caffe
+from zoo.convert.caffe.labels import read_labels
+from zoo.convert.caffe.preprocessing import Pixels, describe_pixels
+from zoo.convert.graph import OnnxFile
+from zoo.convert.metadata import ModelFacts
+from zoo.convert.summary import Summary, declared_shapes
+from zoo.errors import ZooError
+from zoo.files import writing
+
+
+def check_target(out: Path, *suffixes: str, sources: Sequence[Path | None] = ()) -> None:
+    """Refuse, before any work, an output that is misnamed or would destroy something."""
+    if out.suffix.lower() not in suffixes:
+        raise ZooError(
+            f"Cannot write {out}: the name after -o must end in {' or '.join(suffixes)}."
+        )
+    with writing(out):
+        if not out.is_file():
+            return
+    if any(map(out.samefile, filter(os.path.exists, filter(None, sources)))):
+        raise ZooError(f"Cannot write {out}: it is one of the inputs. Choose another name.")
+    if out.name in ("best.safetensors", "last.safetensors"):
+        raise ZooError(f"Cannot write {out}: it holds a run's weights. Choose another name.")
+
+
+def parse_shapes(options: Sequence[str]) -> dict[str | None, tuple[int, ...]]:
+    """Values of --input-shape: sizes between commas or x's, after an optional `NAME=`."""
+    shapes: dict[str | None, tuple[int, ...]] = {}
+    for option in options:
+        match = re.fullmatch(r"(?:(.+)[=:])?([^=:]*)", option)
+        words = re.split(r"[\s,xX\u00d7]+", match[2].strip(" ()[],")) if match else []
+        if not match or not all(re.fullmatch(r"[1-9][0-9]{0,9}", word) for word in words):
+            raise ZooError(
+                f"--input-shape {option} is not a shape. Write positive sizes, as in "
+                "1,3,224,224 or data=1,3,224,224."
+            )
+        if match[1] in shapes:
+            raise ZooError("--input-shape is given twice for one input. Name each: data=1,3,8,8.")
+        shapes[match[1]] = tuple(map(int, words))
+    return shapes
+
+
+def convert_caffe(
+    prototxt: Path,
+    caffemodel: Path | None,
+    out: Path,
+    check: tuple[Path, Path] | None,
+    **options: Any,
+) -> Summary:
+    check_target(out, ".onnx", ".safetensors", sources=(prototxt, caffemodel))
+    conversion = from_caffe(prototxt, caffemodel, **options)
+    file = conversion.file
+    agreements = _checked(file, check)
+    if out.suffix.lower() == ".onnx":
+        file.save(out)
+    else:
+        from zoo.convert.onnx_import import save_imported
+
+        save_imported(file.outline, out, file.arrays)
+    summary = summarise(out, file, conversion.facts, conversion.preprocessing)
+    summary.layers, summary.unused_weights = conversion.layers, conversion.unused_weights
+    summary.check, summary.notes = agreements, conversion.notes
+    return summary
+
+
+def convert_onnx(
+    source: Path, out: Path, check: tuple[Path, Path] | None, pixels: Pixels, labels: Path | None
+) -> Summary:
+    from zoo.convert.check import check_against
+    from zoo.convert.onnx_import import build, read_weights
+    from zoo.weights import Weights, write_weights
+
+    check_target(out, ".safetensors", sources=(source,))
+    weights = read_weights(source)
+    model = build(weights, source)
+    facts = ModelFacts.read(model.metadata, source)
+    sentence = "as the file's metadata gives it" if facts.preprocessing else "none stored"
+    if pixels.is_given:
+        first = model.inputs[0]
+        sizes = facts.input_shapes.get(first.name) or first.shape or ()
+        shape = (1, *(size for size in sizes[1:] if isinstance(size, int)))
+        if len(shape) != len(sizes):
+            raise ZooError(
+                f"{source} does not fix the size of its input, {first}. Leave out --mean."
+            )
+        facts.preprocessing, sentence = describe_pixels(pixels, shape)
+    if labels:
+        facts.classes = read_labels(labels)
+        if facts.output != "detections" and len(facts.classes) != model.classes:
+            raise ZooError(
+                f"{labels} names {len(facts.classes)} classes, but {source} has {model.classes}. "
+                "Give one line to each."
+            )
+    agreements = check_against(model, *check) if check else {}
+    model.metadata |= facts.as_metadata()
+    changes = {"classes": facts.classes, "preprocessing": facts.preprocessing}
+    header = weights.header.model_copy(update=changes)
+    write_weights(out, Weights(header, weights.model, graph=model.graph_bytes()))
+    return Summary(
+        str(out),
+        inputs={port.name: port.shape for port in model.inputs},
+        outputs={port.name: port.shape for port in model.outputs},
+        layers=model.operator_counts(),
+        weights=sum(array.size for array in weights.model.values()),
+        classes=len(facts.classes),
+        preprocessing=sentence,
+        check=agreements,
+    )
+
+
+def summarise(out: Path, file: OnnxFile, facts: ModelFacts, preprocessing: str) -> Summary:
+    graph = file.outline.graph
+    return Summary(
+        str(out),
+        inputs=declared_shapes(graph.input),
+        outputs=declared_shapes(graph.output),
+        layers=Counter(node.op_type for node in graph.node if node.op_type != "Constant"),
+        weights=sum(math.prod(tensor.dims) for tensor in graph.initializer),
+        classes=len(facts.classes),
+        preprocessing=preprocessing,
+    )
+
+
+def _checked(file: OnnxFile, check: tuple[Path, Path] | None) -> dict[str, float]:
+    if check is None:
+        return {}
+    from zoo.convert.check import check_against
+    from zoo.convert.onnx_import import from_onnx
+
+    return check_against(from_onnx(file.outline, file.arrays), *check)

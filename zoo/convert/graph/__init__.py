@@ -1,0 +1,17 @@
+"""Building and writing ONNX graphs, for the Caffe converter and the exporter."""
+
+from zoo.convert.graph.builder import Graph, Operand, Port, Weight
+from zoo.convert.graph.file import MAX_BYTES, OnnxFile
+from zoo.convert.graph.sizes import Shape, Size, free_axes
+
+__all__ = [
+    "MAX_BYTES",
+    "Graph",
+    "OnnxFile",
+    "Operand",
+    "Port",
+    "Shape",
+    "Size",
+    "Weight",
+    "free_axes",
+]
