@@ -10,7 +10,8 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def no_curves(monkeypatch):
     """Drawing takes longer than a test's whole run."""
-    monkeypatch.setattr("zoo.training.loop.draw_curves", lambda *arguments: None)
+    monkeypatch.setattr("zoo.training.curves.draw_curves", lambda *arguments: None)
+    monkeypatch.setattr("zoo.training.confusion.Confusion.draw", lambda *arguments: None)
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ SIGNAL_AT = """
 import itertools, os, pkgutil
 import zoo.training.loop
 zoo.training.loop.CHECKPOINT_SECONDS = {checkpoint_seconds}
-zoo.training.loop.draw_curves = lambda *arguments: None
+zoo.training.curves.draw_curves = lambda *arguments: None
 owner, _, name = "{function}".rpartition(".")
 owner, calls = pkgutil.resolve_name(owner), itertools.count(1)
 original = getattr(owner, name)
@@ -162,7 +162,7 @@ def test_what_cannot_resume(finished_run, monkeypatch):
         assert "Another zoo process" in fail("train", "--resume", "run")
     digits = open_dataset("digits")
     changed = replace(digits, train=Split(digits.train.images[1:], digits.train.labels[1:]))
-    monkeypatch.setattr("zoo.training.runs.open_dataset", lambda source: changed)
+    monkeypatch.setattr("zoo.training.tasks.images.open_dataset", lambda *_, **__: changed)
     assert "is not the data" in fail("train", "--resume", "run")
     assert_same_run("run", finished_run)
     shutil.copy("run/best.safetensors", "run/last.safetensors")

@@ -13,6 +13,7 @@ import typer
 class Precision(StrEnum):
     AUTO = "auto"
     FP32 = "fp32"
+    TF32 = "tf32"
     BF16 = "bf16"
     FP16 = "fp16"
 
@@ -20,6 +21,7 @@ class Precision(StrEnum):
 class Device(StrEnum):
     AUTO = "auto"
     CPU = "cpu"
+    CUDA = "cuda"
 
 
 RECIPE_HELP = "A name from `zoo list`, or a .yaml file."
@@ -31,12 +33,21 @@ Data = Annotated[
     str | None,
     typer.Option(metavar="NAME|PATH", help="A name from `zoo data list`, a folder or an archive."),
 ]
-BatchSize = Annotated[int | None, typer.Option(metavar="N", min=1, help="Images in a batch.")]
+BatchSize = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Samples in a batch, for all workers together."),
+]
 PrecisionOption = Annotated[
     Precision | None,
-    typer.Option(case_sensitive=False, help="auto is bf16 where the CPU has it, else fp32."),
+    typer.Option(case_sensitive=False, help="auto is bf16 where the device has it, else fp32."),
 ]
-DeviceOption = Annotated[Device, typer.Option(case_sensitive=False, help="Where to compute.")]
+DeviceOption = Annotated[
+    Device, typer.Option(case_sensitive=False, help="auto is a GPU if there is one, else the CPU.")
+]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Share the work among N CPU processes.")
+]
+Gpus = Annotated[int | None, typer.Option(metavar="N", min=1, help="Share the work among N GPUs.")]
 Eager = Annotated[
     bool, typer.Option("--eager", help="Run op by op, so that prints and breakpoints work.")
 ]

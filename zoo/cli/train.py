@@ -1,7 +1,7 @@
 """`zoo train` and `zoo eval`."""
 
+from functools import partial
 from pathlib import Path
-from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +11,9 @@ from zoo.errors import ZooError
 
 if TYPE_CHECKING:
     from zoo.training.loop import Outcome
+
+AUTO = "auto"
+MODEL_HELP = "A run folder, a weights file, an .onnx file or a pretrained name."
 
 
 def train(
@@ -27,15 +30,21 @@ def train(
     lr: Annotated[float | None, typer.Option(metavar="X", help="The peak learning rate.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Seeds every random draw.")] = None,
     init: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Start from a run folder or weights file.")
+        str | None, typer.Option(metavar="MODEL", help=f"Weights to start from. {MODEL_HELP}")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder; by default runs/RECIPE-N.")
     ] = None,
     precision: options.PrecisionOption = None,
     device: options.DeviceOption = options.Device.AUTO,
+    workers: options.Workers = None,
+    gpus: options.Gpus = None,
     resume: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Continue the run in this folder.")
+        str | None,
+        typer.Option(
+            metavar="DIR|auto",
+            help="Continue the run in DIR. auto continues this command's run, or starts it.",
+        ),
     ] = None,
     eager: options.Eager = False,
     trust_code: options.TrustCode = False,
@@ -43,7 +52,8 @@ def train(
 ) -> None:
     """Train a model from a recipe, or resume a run."""
     from zoo.recipes import load_recipe, parse_override
-    from zoo.training.runs import resume_run, start_run
+    from zoo.training import launch, runs
+    from zoo.training.runtime import choose_device
 
     flags = {
         "epochs": epochs,
@@ -55,29 +65,33 @@ def train(
         "precision": precision and precision.value,
     }
     settings = [(key, value) for key, value in flags.items() if value is not None]
-    with options.only_json(as_json):
-        if resume is not None:
-            if recipe or settings or out:
-                raise ZooError(
-                    "--resume continues a run with its own recipe and settings, so it takes no "
-                    f"others. Use `zoo train --resume {quote(str(resume))}` alone, or start a new "
-                    f"run from its weights with `--init {quote(str(resume))}`."
-                )
-            outcome = resume_run(resume, data=data, eager=eager, trust_code=trust_code)
-        elif recipe is None:
-            raise ZooError("Name a recipe: try `zoo train resnet --data digits`, or `zoo list`.")
-        else:
-            if data is not None:
-                settings.append(("data", data))
-            loaded = load_recipe(recipe, [*map(parse_override, overrides or []), *settings])
-            outcome = start_run(loaded, Path(recipe).stem, out, eager=eager)
-    _report(outcome, as_json)
+    words = [*([recipe] if recipe else []), *(overrides or [])]
+    names_recipe = recipe is not None and (resume is None or "=" not in recipe)
+    if recipe and names_recipe and resume in (None, AUTO):
+        settings += [("data", data)] if data is not None else []
+        loaded = load_recipe(recipe, [*map(parse_override, words[1:]), *settings])
+        begin = runs.start_or_resume if resume else runs.start_run
+        run = partial(begin, loaded, Path(recipe).stem, out)
+    elif resume is not None:
+        if names_recipe or settings or (out and resume != AUTO):
+            raise runs.refuse_settings(resume)
+        folder = runs.find_run(out if resume == AUTO else Path(resume))
+        changes = [*map(parse_override, words)]
+        loaded = runs.recipe_to_resume(folder, changes)
+        run = partial(runs.resume_run, folder.path, changes, data=data)
+    else:
+        raise ZooError("Name a recipe: try `zoo train resnet --data digits`, or `zoo list`.")
+    chosen = choose_device(device.value, workers, gpus)
+    with launch.job(workers, gpus, chosen, loaded.distributed.timeout):
+        with options.only_json(as_json):
+            outcome = run(device=chosen, eager=eager, trust_code=trust_code)
+        _report(outcome, as_json)
     if outcome.signal:
         raise typer.Exit(128 + outcome.signal)
 
 
 def _report(outcome: "Outcome", as_json: bool) -> None:
-    from zoo.training.progress import clock, say
+    from zoo.training.progress import say
 
     last = outcome.rows[-1] if outcome.rows else {}
     if outcome.signal:
@@ -90,45 +104,68 @@ def _report(outcome: "Outcome", as_json: bool) -> None:
         options.print_json(state | last | {"step": outcome.step})
     elif not outcome.signal:
         print()
+        if outcome.step < outcome.total_steps:
+            print(f"Stopped early, at step {outcome.step:,}: the held-out score stopped improving.")
         if last:
-            best = max(reversed(outcome.rows), key=lambda row: row["val_accuracy"])
-            print(
-                f"Held-out accuracy {last['val_accuracy']:.2%} after {clock(last['seconds'])} "
-                f"(best: {best['val_accuracy']:.2%}, in epoch {best['epoch']})."
-            )
+            print(_result(outcome))
         print(f"The weights, metrics and curves.png are in {outcome.folder}")
         print(f"Next: zoo eval {outcome.model_argument}")
 
 
+def _result(outcome: "Outcome") -> str:
+    from zoo.training.metrics import format_metric
+    from zoo.training.progress import clock
+
+    last, best = outcome.rows[-1], outcome.best
+    if best is None or best.metric not in last:
+        return f"Finished after {clock(last['seconds'])}."
+    name = best.metric
+    top = best.row_of([row for row in outcome.rows if row.get("phase") == last.get("phase")])
+    return (
+        f"Held-out {name.partition('_')[2].replace('_', ' ')} {format_metric(name, last[name])} "
+        f"after {clock(last['seconds'])} "
+        f"(best: {format_metric(name, top[name])}, in epoch {top['epoch']})."
+    )
+
+
 def eval_(
-    model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A run folder (its best weights), or a file.")
-    ],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="KEY=VALUE", help="Changes to the settings of the model's task."),
+    ] = None,
     data: options.Data = None,
     batch_size: options.BatchSize = None,
     precision: options.PrecisionOption = None,
     device: options.DeviceOption = options.Device.AUTO,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where to draw the confusion matrix, as a PNG."),
+    ] = None,
     eager: options.Eager = False,
     trust_code: options.TrustCode = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Score a trained model on held-out images."""
+    """Score a trained model on held-out data."""
     from zoo.inference import open_model
+    from zoo.recipes import parse_override
     from zoo.training.evaluate import evaluate
+    from zoo.training.runtime import choose_device
 
+    flags = {"data": data, "batch_size": batch_size, "precision": precision and precision.value}
+    settings = [(key, value) for key, value in flags.items() if value is not None]
     with options.only_json(as_json):
         result = evaluate(
             open_model(model),
-            data=data,
-            batch_size=batch_size,
-            precision=precision and precision.value,
+            [*map(parse_override, overrides or []), *settings],
+            picture=plot,
+            device=choose_device(device.value),
             eager=eager,
             trust_code=trust_code,
         )
     if as_json:
-        options.print_json(result)
+        options.print_json(result.report)
         return
-    print(f"Weights   {result['weights']}, from step {result['step']:,}")
-    print(f"Data      {result['data']}, {result['samples']:,} held-out images")
-    print(f"Loss      {result['loss']:.4f}")
-    print(f"Accuracy  {result['accuracy']:.2%}")
+    width = max(len(label) for label, _ in result.lines)
+    for label, value in result.lines:
+        print(f"{label:{width}}  {value}" if label else f"\n{value}")

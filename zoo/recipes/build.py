@@ -2,16 +2,17 @@
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from zoo.engine import nn, optim
+from zoo.engine import Tensor, nn, optim
 from zoo.errors import ZooError, did_you_mean
-from zoo.models.catalogue import MODELS
+from zoo.models.catalogue import model_class
 from zoo.models.own import ModelCode, explain_errors, split_reference
 from zoo.recipes import schema
+from zoo.recipes.groups import Combined, select
 from zoo.recipes.validate import explain_fault
 
 OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
@@ -30,32 +31,29 @@ def read_code(model: schema.Model) -> ModelCode | None:
 
 
 def build_model(
-    model: schema.Model, code: ModelCode | None, image_shape: Sequence[int], classes: int
+    model: schema.Model,
+    code: ModelCode | None,
+    image_shape: Sequence[int] | None,
+    classes: int,
+    vocabulary_size: int = 0,
 ) -> nn.Module:
     """Construct the model for this data. Passing `code` is what allows a user's file to run."""
     own = split_reference(model.name)
-    model_class = code.load_class(own[1]) if code and own else _builtin(model.name)
-    facts = {"channels": image_shape[0], "image_size": tuple(image_shape[1:]), "classes": classes}
-    arguments = _arguments(model_class, model.options, facts)
+    kind = code.load_class(own[1]) if code and own else model_class(model.name)
+    facts: dict[str, Any] = {"classes": classes, "vocabulary_size": vocabulary_size}
+    if image_shape:
+        facts |= {"channels": image_shape[0], "image_size": tuple(image_shape[1:])}
+    arguments = _arguments(kind, model.options, {key: facts[key] for key in facts if facts[key]})
     try:
         with explain_errors(code):
-            return model_class(**arguments)
+            return kind(**arguments)
     except ValueError as error:
         raise ZooError(f"{model.name}: {error}.") from error
 
 
-def _builtin(name: str) -> type[nn.Module]:
-    if name.lower() in MODELS:
-        return MODELS[name.lower()]
-    raise ZooError(
-        f"There is no model called '{name}'. {did_you_mean(name, MODELS)} "
-        "Name your own as file.py:Class."
-    )
-
-
-def _arguments(model_class: type, options: dict[str, Any], facts: dict[str, Any]) -> dict[str, Any]:
+def _arguments(kind: type, options: dict[str, Any], facts: dict[str, Any]) -> dict[str, Any]:
     """The facts of the data that the constructor asks for, and the options, checked against it."""
-    parameters = inspect.signature(model_class).parameters.values()
+    parameters = inspect.signature(kind).parameters.values()
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
     arguments = {name: value for name, value in facts.items() if name in named}
@@ -69,11 +67,11 @@ def _arguments(model_class: type, options: dict[str, Any], facts: dict[str, Any]
         else:
             known = [f"model.{option}" for option in named if option not in facts]
             remedy = did_you_mean(f"model.{name}", known) if known else "Remove it."
-            raise ZooError(f"{model_class.__name__} has no option 'model.{name}'. {remedy}")
+            raise ZooError(f"{kind.__name__} has no option 'model.{name}'. {remedy}")
     for name, parameter in named.items():
         if name not in arguments and parameter.default is parameter.empty:
             raise ZooError(
-                f"{model_class.__name__} needs '{name}'. Set model.{name} in the recipe. "
+                f"{kind.__name__} needs '{name}'. Set model.{name} in the recipe. "
                 f"The arguments that come from the data are: {', '.join(facts)}."
             )
     return arguments
@@ -89,14 +87,35 @@ def _checked(name: str, value: Any, annotation: Any) -> Any:
         raise ZooError(explain_fault({**fault, "loc": ("model", name)})) from error
 
 
-def build_optimizer(optimizer: schema.Optimizer, model: nn.Module) -> optim.Optimizer:
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    if not parameters:
+def build_optimizer(
+    optimizer: schema.Optimizer,
+    model: nn.Module,
+    groups: Sequence[schema.Group] = (),
+    among: Iterable[Tensor] | None = None,
+) -> optim.Optimizer:
+    """For the model's trainable parameters, or those `among` them. Each joins its first group."""
+    wanted = set(model.parameters() if among is None else among)
+    left = {n: p for n, p in model.named_parameters() if p.requires_grad and p in wanted}
+    if not left:
         raise ZooError(
             f"{type(model).__name__} has no parameters to train. Keep its layers as attributes, "
             "or in an nn.Sequential or nn.ModuleList: a plain list hides them."
         )
-    return OPTIMIZERS[optimizer.name](parameters, **optimizer.settings)
+    parts = []
+    for group in groups:
+        names = select(model, group.parameters, "groups")
+        chosen = [left.pop(name) for name in list(left) if name in names]
+        parts.append((group.optimizer(optimizer), chosen))
+    parts.append((optimizer, list(left.values())))
+    built = [_construct(section, parameters) for section, parameters in parts if parameters]
+    return built[0] if len(built) == 1 else Combined(built)
+
+
+def _construct(section: schema.Optimizer, parameters: list[Tensor]) -> optim.Optimizer:
+    try:
+        return OPTIMIZERS[section.name](parameters, **section.settings)
+    except ValueError as error:
+        raise ZooError(f"{error}. Change the recipe's optimizer or its groups.") from error
 
 
 def build_schedule(schedule: schema.Schedule, total_steps: int) -> Callable[[int], float]:

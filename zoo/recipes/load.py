@@ -1,16 +1,18 @@
 """From a recipe's name or file, and overrides, to a checked recipe."""
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from zoo.datasets.catalogue import lookup
 from zoo.errors import ZooError, did_you_mean
+from zoo.models import pretrained
 from zoo.models.own import split_reference
 from zoo.recipes.schema import KEYS, SECTIONS, Recipe
 from zoo.recipes.syntax import MAX_BYTES, parse_yaml
-from zoo.recipes.validate import validate_recipe
+from zoo.recipes.validate import option_keys, validate_recipe
 
 Override = tuple[str, Any]
 DEFAULT_GROUP = "cifar10"
@@ -19,12 +21,24 @@ NAMED_SECTIONS = [name for name, section in SECTIONS.items() if "name" in sectio
 
 
 def builtin_recipes() -> dict[str, Path]:
-    files = sorted(Path(__file__).parent.glob("*/*.yaml"))
-    return {f"{file.parent.name}/{file.stem}": file for file in files}
+    folder = Path(__file__).parent
+    files = sorted(folder.rglob("*.yaml"))
+    return {file.relative_to(folder).with_suffix("").as_posix(): file for file in files}
 
 
 def short_name(name: str) -> str:
-    return name.removeprefix(f"{DEFAULT_GROUP}/")
+    """The name without its group, unless that could mean another recipe. CIFAR-10's come first."""
+    return _short_names(builtin_recipes()).get(name, name)
+
+
+def _short_names(names: Collection[str]) -> dict[str, str]:
+    stems = {name: name.rpartition("/")[2] for name in names}
+    uses = Counter(stems.values())
+    return {
+        name: stem
+        for name, stem in stems.items()
+        if uses[stem] == 1 or name.startswith(f"{DEFAULT_GROUP}/")
+    }
 
 
 def parse_override(text: str) -> Override:
@@ -34,6 +48,7 @@ def parse_override(text: str) -> Override:
         raise ZooError(f"'{text}' is not an override. Write key=value, such as model.depth=32.")
     key = key.strip()
     verbatim = key.lower() in (*PATH_KEYS, "description", "model", "model.name")
+    verbatim |= key.lower() == "freeze" and value != "" and not value.startswith("[")
     return key, value if verbatim else parse_yaml(value, f"The value of {key}")
 
 
@@ -42,12 +57,29 @@ def load_recipe(name: str, overrides: Sequence[Override] = ()) -> Recipe:
     path = _find(name)
     values = _read(path, name)
     _anchor_paths(values, path.parent)
+    return _apply(values, overrides, name)
+
+
+def override_recipe(recipe: Recipe, overrides: Sequence[Override], origin: str) -> Recipe:
+    return _apply(recipe.as_dict(), overrides, origin) if overrides else recipe
+
+
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's values under keys such as `optimizer.lr`."""
+    flat = {}
+    for name, value in values.items():
+        is_section = isinstance(value, dict)
+        flat |= {f"{name}.{key}": value[key] for key in value} if is_section else {name: value}
+    return flat
+
+
+def _apply(values: dict[str, Any], overrides: Sequence[Override], origin: str) -> Recipe:
     changes = [(_full_key(key, values), value) for key, value in overrides]
     # Names first, so that a new name does not discard the settings given beside it.
     for key, value in sorted(changes, key=lambda change: not change[0].endswith(".name")):
         _override(values, key, value)
     _anchor_paths(values, Path())
-    return validate_recipe(values, name)
+    return validate_recipe(values, origin)
 
 
 def is_catalogued(data: str) -> bool:
@@ -58,9 +90,13 @@ def is_catalogued(data: str) -> bool:
     return True
 
 
+def needs_download(data: str) -> bool:
+    return is_catalogued(data) and lookup(data).status() not in ("cached", "embedded")
+
+
 def _find(name: str) -> Path:
     builtins = builtin_recipes()
-    builtins |= {short_name(full): file for full, file in builtins.items()}
+    builtins |= {short: builtins[full] for full, short in _short_names(builtins).items()}
     if name.lower() in builtins:
         return builtins[name.lower()]
     for candidate in (name, f"{name}.yaml"):
@@ -119,9 +155,7 @@ def _full_key(key: str, values: dict[str, Any]) -> str:
     key = _tidy(key)
     if key in NAMED_SECTIONS:
         return f"{key}.name"
-    model = values.get("model")
-    options = [f"model.{option}" for option in model] if isinstance(model, dict) else []
-    matches = {full for full in (*KEYS, *options) if full.endswith(f".{key}")}
+    matches = {full for full in (*KEYS, *option_keys(values)) if full.endswith(f".{key}")}
     return matches.pop() if len(matches) == 1 and key not in KEYS else key
 
 
@@ -149,6 +183,7 @@ def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
     if data and isinstance(data, str) and not is_catalogued(data) and os.path.lexists(anchor(data)):
         values["data"] = anchor(data)
     if init and isinstance(init, str):
-        values["init"] = anchor(init)
+        is_name = pretrained.find(init) and not os.path.lexists(anchor(init))
+        values["init"] = init if is_name else anchor(init)
     if isinstance(model, dict) and (own := split_reference(str(model.get("name")))):
         model["name"] = f"{anchor(own[0])}:{own[1]}"

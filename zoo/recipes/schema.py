@@ -17,21 +17,34 @@ def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
+def _split_at_commas(value: Any) -> Any:
+    if isinstance(value, str):
+        return [word.strip() for word in value.split(",")]
+    # The layers of a Sequential are named by numbers.
+    return [str(word) for word in value] if isinstance(value, list) else value
+
+
 _Number = BeforeValidator(_not_boolean)
+AnyCase = BeforeValidator(_lower)
 Count = Annotated[int, Field(ge=1, le=10**9), _Number]
 Positive = Annotated[float, Field(gt=0), _Number]
 NonNegative = Annotated[float, Field(ge=0), _Number]
 Fraction = Annotated[float, Field(ge=0, lt=1), _Number]
 Factor = Annotated[float, Field(ge=0, le=1), _Number]
+Portion = Annotated[float, Field(gt=0, le=1), _Number]
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+Layers = Annotated[tuple[Text, ...], BeforeValidator(_split_at_commas)]
+
+# The model's name in a recipe that trains whichever model `init` holds.
+MODEL_OF_INIT = "init"
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Model(Section):
-    """Keys besides `name` are arguments of the model's class, and are checked against it."""
+class Named(Section):
+    """Keys besides `name` belong to the class that it names, and are checked against that."""
 
     model_config = ConfigDict(extra="allow")
     name: Text
@@ -41,11 +54,25 @@ class Model(Section):
         return dict(self.model_extra or {})
 
 
+class Model(Named):
+    pass
+
+
+class Task(Named):
+    name: Annotated[Text, AnyCase] = "classify"
+
+
 class Augmentation(Section):
     """What is left out is chosen by the data set."""
 
     shift: Annotated[int, Field(ge=0, le=1024), _Number] | None = None
-    flip: bool | None = None
+    padding: Annotated[Literal["black", "reflect"], AnyCase] | None = None
+    flip: Annotated[bool | Literal["alternate"], AnyCase] | None = None
+    vertical_flip: bool | None = None
+    quarter_turns: bool | None = None
+    crop_area: Portion | None = None
+    jitter: Factor | None = None
+    hue: Annotated[float, Field(ge=0, le=0.5), _Number] | None = None
 
 
 class Choice(Section):
@@ -97,6 +124,20 @@ class Optimizer(Choice):
         return self
 
 
+class Group(Section):
+    """Parameters that train differently. Other keys are an optimizer's, and replace its own."""
+
+    model_config = ConfigDict(extra="allow")
+    parameters: Annotated[Layers, Field(min_length=1)]
+    lr_factor: Positive | None = None
+
+    def optimizer(self, main: Optimizer) -> Optimizer:
+        given = dict(self.model_extra or {})
+        inherits = str(given.get("name", main.name)).lower() == main.name
+        chosen = Optimizer.model_validate(main.model_dump() | given if inherits else given)
+        return chosen.model_copy(update={"lr": chosen.lr * (self.lr_factor or 1)})
+
+
 class Schedule(Choice):
     """`warmup` and `milestones` are fractions of the run, so that they suit any length."""
 
@@ -119,35 +160,75 @@ class Schedule(Choice):
         return self
 
 
+class Distributed(Section):
+    """Settings that are left out have the strategy's defaults."""
+
+    strategy: Annotated[
+        Literal["allreduce", "half", "topk", "threshold", "partial", "server", "server-async"],
+        AnyCase,
+    ] = "allreduce"
+    sync_batch_norm: bool = False
+    timeout: Positive = 120.0
+    bucket_mb: Positive | None = None
+    density: Portion | None = None
+    threshold: Positive | None = None
+    parts: Count | None = None
+    staleness: Annotated[int, Field(ge=0, le=1000), _Number] | None = None
+
+    @property
+    def sharing(self) -> dict[str, Any]:
+        """The strategy and its settings."""
+        return self.model_dump(exclude={"sync_batch_norm", "timeout"}, exclude_none=True)
+
+
 class Recipe(Section):
     description: str = ""
+    task: Task = Task()
     model: Model
     init: Text | None = None
-    data: Text
+    freeze: Layers | None = None
+    data: Text = ""
+    image_size: Annotated[int, Field(ge=1, le=4096), _Number] | None = None
+    crop_fraction: Annotated[float, Field(ge=0.01, le=1), _Number] | None = None
     augmentation: Augmentation = Augmentation()
+    mixup: NonNegative | None = None
+    cutmix: NonNegative | None = None
+    balance: Annotated[Literal["none", "weights", "resample"], AnyCase] | None = None
     epochs: Count = 10
     max_steps: Count | None = None
+    patience: Count | None = None
     batch_size: Count = 128
+    accumulate: Annotated[int, Field(ge=1, le=256), _Number] | None = None
     label_smoothing: Fraction = 0.0
     optimizer: Optimizer = Optimizer.model_validate({})
+    groups: tuple[Group, ...] | None = None
     clip_norm: Positive | None = None
     schedule: Schedule = Schedule.model_validate({})
-    precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], BeforeValidator(_lower)] = "auto"
+    ema: Fraction | None = None
+    precision: Annotated[Literal["auto", "fp32", "tf32", "bf16", "fp16"], AnyCase] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**63), _Number] = 0
     validate_every: Count | None = None
     checkpoint_every: Count | None = None
+    tensorboard: bool | None = None
+    distributed: Distributed = Distributed()
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, without the keys that are not set."""
         plain = self.model_dump(mode="json", exclude_none=True)
+        if not self.data:
+            del plain["data"]
+        if self.distributed == Distributed():
+            del plain["distributed"]
         return plain | {"model": self.model.model_dump(mode="json")}  # A model may want a null.
 
 
 SECTIONS: dict[str, type[Section]] = {
+    "task": Task,
     "model": Model,
     "augmentation": Augmentation,
     "optimizer": Optimizer,
     "schedule": Schedule,
+    "distributed": Distributed,
 }
 KEYS = [
     *Recipe.model_fields,

@@ -2,14 +2,15 @@
 
 import re
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
 from pydantic import ValidationError
 
 from zoo.errors import ZooError, did_you_mean
-from zoo.recipes.schema import KEYS, SECTIONS, Recipe
+from zoo.recipes.schema import KEYS, Recipe
 
 MAX_FAULTS_SHOWN = 10
 OTHER_NAMES = {"learning_rate": "optimizer.lr", "dataset": "data", "scheduler": "schedule"}
@@ -30,14 +31,32 @@ _EXPECTED = {
 
 
 def validate_recipe(values: Mapping[str, Any], origin: str) -> Recipe:
+    with explaining(origin, [*KEYS, *option_keys(values)]):
+        recipe = Recipe.model_validate(values)
+    for number, group in enumerate(recipe.groups or (), 1):
+        with explaining(f"{origin}, group {number}", KEYS, "optimizer"):
+            group.optimizer(recipe.optimizer)
+    return recipe
+
+
+def option_keys(values: Mapping[str, Any]) -> list[str]:
+    """The keys that these values give to their model and their task."""
+    sections = {name: values.get(name) for name in ("model", "task")}
+    return [f"{name}.{key}" for name, s in sections.items() if isinstance(s, dict) for key in s]
+
+
+@contextmanager
+def explaining(origin: str, keys: Sequence[str], *section: str) -> Iterator[None]:
+    """Turn pydantic's errors, about a recipe or one `section` of it, into one message."""
     try:
-        return Recipe.model_validate(values)
+        yield
     except ValidationError as error:
-        model = values.get("model")
-        keys = [*KEYS, *(f"model.{key}" for key in model)] if isinstance(model, dict) else KEYS
         # A mistyped key comes before the missing key that it causes.
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        lines = [explain_fault(fault, keys) for fault in faults[:MAX_FAULTS_SHOWN]]
+        lines = [
+            explain_fault({**fault, "loc": (*section, *fault["loc"])}, keys)
+            for fault in faults[:MAX_FAULTS_SHOWN]
+        ]
         separator = "\n  " if len(lines) > 1 else " "
         raise ZooError(separator.join([f"{origin}:", *lines])) from error
 
@@ -64,8 +83,9 @@ def explain_fault(fault: Mapping[str, Any], keys: Iterable[str] = KEYS) -> str:
 def _suggest_key(key: str, keys: Iterable[str]) -> str:
     """The nearest key, which may be in another section."""
     section, _, word = key.rpartition(".")
-    neighbours = (SECTIONS[section] if section else Recipe).model_fields
-    by_word = {known.rpartition(".")[2]: known for known in keys} | OTHER_NAMES
+    known_keys = [known.rpartition(".") for known in keys]
+    neighbours = [name for owner, _, name in known_keys if owner == section]
+    by_word = {parts[2]: "".join(parts) for parts in known_keys} | OTHER_NAMES
     by_word |= {known: f"{section}.{known}".lstrip(".") for known in neighbours}
     if close := get_close_matches(word.lower(), by_word, n=1):
         return f"Did you mean '{by_word[close[0]]}'?"

@@ -1,41 +1,85 @@
-"""The picture of a run's losses and accuracy."""
+"""Pictures of metrics over the course of runs."""
 
-from collections.abc import Sequence
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from zoo.files import atomic_write
-from zoo.training.run_folder import Row
-from zoo.training.trainer import Trainer
+from zoo.training.metrics import SPLITS, Row, is_share, scores_in
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MAX_MARKED_POINTS = 60
+MAX_COLUMNS = 3
 
 
-def draw_curves(path: Path, rows: Sequence[Row], trainer: Trainer) -> None:
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    epochs: Sequence[float]
+    values: Sequence[float]
+    colour: int
+
+
+def new_figure(width: float, height: float) -> "Figure":
     from matplotlib.figure import Figure  # Slower to import than all the rest of zoo.
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    with atomic_write(path) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # Users' names are in any script.
+        figure.savefig(file, format="png", dpi=100)
+
+
+def draw_curves(
+    path: Path, rows: Sequence[Row], epochs: Sequence[float], title: str, notes: Mapping[str, str]
+) -> None:
+    """One run: a panel for each metric of each phase. `notes` add to the metrics' labels."""
+    panels = defaultdict(list)
+    for phase, points in groupby(zip(rows, epochs, strict=True), lambda at: at[0].get("phase")):
+        own_rows, own_epochs = zip(*points, strict=True)
+        for name in scores_in(own_rows[-1]):
+            split, _, metric = name.partition("_")
+            values = [row.get(name, float("nan")) for row in own_rows]
+            curve = Curve(SPLITS[split] + notes.get(name, ""), own_epochs, values, split == "val")
+            panels[f"{phase}: {metric}" if phase else metric].append(curve)
+    draw_panels(path, title, panels)
+
+
+def draw_panels(path: Path, title: str, panels: Mapping[str, Sequence[Curve]]) -> None:
+    columns = min(len(panels), MAX_COLUMNS)
+    rows = -(-len(panels) // columns)
+    figure = new_figure(5 * columns, 0.4 + 3.6 * rows)
+    figure.suptitle(title, parse_math=False)
+    for place, (name, curves) in enumerate(panels.items(), 1):
+        _draw_panel(figure.add_subplot(rows, columns, place), name, curves)
+    save_figure(figure, path)
+
+
+def _draw_panel(axes: "Axes", name: str, curves: Sequence[Curve]) -> None:
     from matplotlib.ticker import PercentFormatter
 
-    epochs = [row["step"] / trainer.steps_per_epoch for row in rows]
-    # Smoothing puts a floor under the training loss, which would otherwise look like a fault.
-    training = "training, with label smoothing" if trainer.recipe.label_smoothing else "training"
-    marker = "." if len(rows) <= MAX_MARKED_POINTS else ""
-    figure = Figure(figsize=(10, 4))
-    figure.subplots_adjust(left=0.07, right=0.98, bottom=0.13, top=0.84, wspace=0.2)
-    figure.suptitle(f"{type(trainer.model).__name__} on {trainer.dataset.name}", parse_math=False)
-    loss, accuracy = figure.subplots(1, 2)
-    for axes, key, label, colour in (
-        (loss, "train_loss", training, "C0"),
-        (loss, "val_loss", "held out", "C1"),
-        (accuracy, "val_accuracy", "held out", "C1"),
-    ):
-        axes.plot(epochs, [row[key] for row in rows], marker=marker, label=label, color=colour)
-        axes.set_xlabel("epoch")
-        axes.grid(True, alpha=0.3)
-    loss.set_title("Loss")
-    loss.legend()
-    # Early held-out losses can be huge, and would flatten the rest of both curves.
-    ceiling = 2 * max(row["train_loss"] for row in rows)
-    loss.set_ylim(0, min(loss.get_ylim()[1], max(ceiling, 1.1 * rows[-1]["val_loss"])) or 1)
-    accuracy.set_title(f"Held-out accuracy (last: {rows[-1]['val_accuracy']:.2%})")
-    accuracy.yaxis.set_major_formatter(PercentFormatter(xmax=1))
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png", dpi=100)
+    lines = []
+    for curve in curves:
+        marker = "." if len(curve.values) <= MAX_MARKED_POINTS else ""
+        lines += axes.plot(curve.epochs, curve.values, marker=marker, color=f"C{curve.colour:d}")
+    for text in axes.legend(lines, [curve.label for curve in curves]).get_texts():
+        text.set_parse_math(False)
+    axes.set_title(name.replace("_", " ").capitalize(), parse_math=False)
+    axes.set_xlabel("epoch")
+    axes.grid(True, alpha=0.3)
+    if is_share(name):
+        axes.yaxis.set_major_formatter(PercentFormatter(xmax=1))
+    elif min(min(curve.values) for curve in curves) >= 0:
+        # One curve's early values can be huge, and would flatten all the rest.
+        ceiling = 2 * min(max(curve.values) for curve in curves)
+        ceiling = max(ceiling, 1.1 * max(curve.values[-1] for curve in curves))
+        axes.set_ylim(0, min(axes.get_ylim()[1], ceiling) or 1)

@@ -1,57 +1,94 @@
-"""Scoring a saved model on held-out images."""
+"""Scoring a saved model on held-out data."""
 
 import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from zoo.datasets import DatasetInfo, Loader, open_dataset
+from zoo import engine
 from zoo.errors import ZooError
 from zoo.inference import SavedModel
-from zoo.models.own import explain_errors
-from zoo.training.classify import ClassifyScorer
-from zoo.training.precision import resolve_precision
+from zoo.models.own import ModelCode, explain_errors
+from zoo.recipes import override_recipe
+from zoo.recipes.load import Override
+from zoo.training.assemble import require_data, saved_task
+from zoo.training.fitting import smaller_batch
+from zoo.training.progress import say
+from zoo.training.run_folder import RunFolder
+from zoo.training.tasks import Task, find_task
+
+KEYS = ("task", "data", "batch_size", "accumulate", "precision", "seed")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`lines` are labels and values, for people."""
+
+    report: dict[str, Any]
+    lines: list[tuple[str, str]]
 
 
 def evaluate(
     saved: SavedModel,
+    overrides: Sequence[Override] = (),
     *,
-    data: str | None = None,
-    batch_size: int | None = None,
-    precision: str | None = None,
+    picture: Path | None = None,
+    device: str = "cpu",
     eager: bool = False,
     trust_code: bool = False,
+) -> Evaluation:
+    """What is not overridden is as it was in training, so the scores repeat the run's."""
+    header = saved.weights.header
+    recipe = override_recipe(saved.recipe, overrides, str(saved.path))
+    if changed := [k for k, v in saved.recipe if k not in KEYS and getattr(recipe, k) != v]:
+        raise ZooError(f"Scoring has no use for {changed[0]}. It takes: {', '.join(KEYS)}.")
+    require_data(recipe)
+    code, typed = saved.find_code(trusted=trust_code), "data" in dict(overrides)
+    data = find_task(recipe).open_to_score(recipe, header, trusted=trust_code or typed)
+    is_own = data.fingerprint == header.data_fingerprint
+    if header.data_fingerprint and not (is_own or typed):
+        say(f"Note: {data.name} has changed since training, so some of it may not be held out.")
+    task = saved_task(saved, recipe, data, code, device, eager)
+    if picture and not task.picture_name:
+        raise ZooError(f"The task {recipe.task.name} has no picture to draw. Leave --plot out.")
+    picture = picture or (None if typed else _run_picture(saved, task))
+    scores = _report(task, picture, saved, code)
+    facts = {"data": data.name, "weights": str(saved.path), "step": header.step}
+    facts |= {"precision": task.runtime.precision} | ({"picture": str(picture)} if picture else {})
+    held_out = f", {scores['samples']:,} held-out {task.unit}" if "samples" in scores else ""
+    lines = [
+        ("Weights", f"{saved.path}" + f", from step {header.step:,}" * bool(header.step)),
+        ("Data", data.name + held_out),
+        *([("Picture", str(picture))] if picture else []),
+        *task.report_lines({name: scores[name] for name in scores if name != "samples"}),
+    ]
+    return Evaluation(scores | facts, lines)
+
+
+def _report(
+    task: Task, picture: Path | None, saved: SavedModel, code: ModelCode | None
 ) -> dict[str, Any]:
-    """What is not given is as it was in training, so the scores repeat the run's."""
-    header, recipe = saved.weights.header, saved.recipe
-    code = saved.find_code(trusted=trust_code)
-    dataset = open_dataset(data or recipe.data)
-    _check_data(saved, dataset.info)
-    precision = resolve_precision(precision or recipe.precision)
-    score = ClassifyScorer(saved.build(code), precision, eager=eager)
-    batches = Loader(dataset.test, batch_size or recipe.batch_size, header.mean, header.std)
-    with explain_errors(code):
-        scores = score(batches.epoch(0))
-    if not math.isfinite(scores["loss"]):
+    try:
+        with explain_errors(code), task.scoring():
+            scores = task.report(picture)
+    except engine.cuda.OutOfMemoryError as error:
+        size = max(1, smaller_batch(task.held_out_batch_size, error))
+        raise ZooError(f"{error}\n--batch-size {size} should fit.") from error
+    if not all(math.isfinite(value) for value in scores.values() if isinstance(value, float)):
         raise ZooError(
-            f"{saved.path} gives NaN or infinite scores in {precision}. "
+            f"{saved.path} gives NaN or infinite scores in {task.runtime.precision}. "
             "Try --precision fp32, or other weights."
         )
-    return scores | {
-        "samples": len(dataset.test),
-        "data": dataset.name,
-        "weights": str(saved.path),
-        "step": header.step,
-        "precision": precision,
-    }
+    return scores
 
 
-def _check_data(saved: SavedModel, data: DatasetInfo) -> None:
-    header = saved.weights.header
-    for what, wanted, found in (
-        ("images of shape", header.image_shape, data.image_shape),
-        ("the classes", header.classes, data.classes),
-    ):
-        if wanted != found:
-            raise ZooError(
-                f"{saved.path} was trained on {what} {list(wanted)}, but {data.name} has "
-                f"{list(found)}. Choose --data of the kind that it was trained on."
-            )
+def _run_picture(saved: SavedModel, task: Task) -> Path | None:
+    """A run's own scores are drawn in its folder, if that can be written."""
+    folder = RunFolder(saved.path.parent)
+    is_run = saved.path in (folder.best, folder.last) and folder.metrics.exists()
+    if not (task.picture_name and is_run and os.access(folder.path, os.W_OK)):
+        return None
+    path = folder.path / task.picture_name
+    return path if saved.path == folder.best else path.with_stem(f"{path.stem}-last")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from zoo import engine
-from zoo.datasets import DatasetInfo
 from zoo.engine import Tensor, nn
-from zoo.errors import ZooError
 from zoo.models.own import ModelCode, explain_errors
+from zoo.training.tasks import Task
+from zoo.weights import Inputs
 
 TRIAL_BATCH = 2
 
@@ -28,40 +28,33 @@ def count_parameters(model: nn.Module, *, recurse: bool = True) -> int:
 
 
 def trace_layers(
-    model: nn.Module, code: ModelCode | None, data: DatasetInfo, *, eager: bool
+    task: type[Task], model: nn.Module, code: ModelCode | None, inputs: Inputs, *, eager: bool
 ) -> list[Layer]:
-    """The layers that do work of their own, in the order that they run."""
+    """The layers that do work of their own, in the order that they run if the task can try."""
     layers = []
 
-    def record(name: str, module: nn.Module, inputs: object, output: object) -> None:
+    def record(name: str, module: nn.Module, arguments: object, output: object) -> None:
         parameters = count_parameters(module, recurse=False)
         if parameters or not any(True for _ in module.children()):
             shape = tuple(output.shape[1:]) if isinstance(output, Tensor) else None
             layers.append(Layer(name or "(model)", type(module).__name__, shape, parameters))
 
-    def forward(images: Tensor) -> Tensor:
+    def forward(*example: Tensor) -> None:
         with engine.no_grad():
-            return _checked_scores(model, model(images), data)
+            task.check_output(model, model(*example), inputs, TRIAL_BATCH)
 
-    # In eval mode, so that batch-norm learns nothing from the blank images.
+    example = task.example(inputs, TRIAL_BATCH)
+    if example is None:
+        for name, module in model.named_modules():
+            record(name, module, None, None)
+        return layers
+    # In eval mode, so that batch-norm learns nothing from the blank example.
     modes = [(module, module.training) for module in model.modules()]
     model.eval()
     with ExitStack() as hooks, explain_errors(code):
         for name, module in model.named_modules():
             hooks.enter_context(module.register_forward_hook(partial(record, name)))
-        images = engine.zeros((TRIAL_BATCH, *data.image_shape))
-        (forward if eager else engine.compile(forward))(images)
+        (forward if eager else engine.compile(forward))(*example)
     for module, training in modes:
         module.training = training
     return layers
-
-
-def _checked_scores(model: nn.Module, output: object, data: DatasetInfo) -> Tensor:
-    wanted = [TRIAL_BATCH, len(data.classes)]
-    if isinstance(output, Tensor) and list(output.shape) == wanted:
-        return output
-    found = f"shape {list(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
-    raise ZooError(
-        f"{type(model).__name__}.forward returned {found} for {TRIAL_BATCH} images of "
-        f"{data.name}. It must return a score for each image and class: shape {wanted}."
-    )

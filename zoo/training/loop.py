@@ -1,25 +1,37 @@
-"""The one training loop: steps, validation, checkpoints, and stopping."""
+"""The one training loop: steps, validation, checkpoints, and stopping.
+
+Every worker runs it, and they take each turn together. Only the first one writes.
+"""
 
 import math
-import time
+import signal
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
 
 import numpy as np
 
+from zoo import engine
+from zoo.engine import distributed
 from zoo.errors import ZooError
 from zoo.models.own import explain_errors
-from zoo.training.curves import draw_curves
+from zoo.training.checkpoint import current_weights, make_checkpoint
+from zoo.training.fitting import explain_memory
 from zoo.training.interrupts import Interrupts
-from zoo.training.progress import Display
-from zoo.training.run_folder import Row, RunFolder
+from zoo.training.metrics import Best, Row
+from zoo.training.progress import Display, Stopwatch
+from zoo.training.recorder import Recorder
+from zoo.training.run_folder import RunFolder
 from zoo.training.trainer import Trainer
-from zoo.weights import Weights, write_weights
+from zoo.weights import Weights
 
+# Reading the metrics makes the host wait for the device, so most steps go without.
+READ_SECONDS = 0.25
 # A short epoch can take less time than a checkpoint or a picture, so these wait their turn.
 CHECKPOINT_SECONDS = 5.0
-CURVES_SECONDS = 60.0
+PICTURE_SECONDS = 60.0
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,7 @@ class Outcome:
     step: int
     total_steps: int
     rows: list[Row]
+    best: Best | None
     signal: int | None
     model_argument: str
 
@@ -39,37 +52,31 @@ class Diverged(Exception):
 
 
 class Loop:
-    """Continues from `trainer.step`, which is the step of the folder's checkpoint."""
-
-    def __init__(self, trainer: Trainer, folder: RunFolder) -> None:
+    def __init__(self, trainer: Trainer, folder: RunFolder, model_argument: str = "") -> None:
         self.trainer, self.folder = trainer, folder
-        folder.describe(trainer.recipe, trainer.code)
-        self.rows = folder.rewind_metrics(trainer.step)
-        self._model_argument = quote(str(folder.path)) + (" --trust-code" if trainer.code else "")
-        self._unsaved_best: Weights | None = None
+        self._recorder = Recorder(trainer, folder) if distributed.get_rank() == 0 else None
+        self._model_argument = quote(str(folder.path)) + model_argument
+        self._signal: int | None = None
         self._saved_step = trainer.step
-        self._saved_at = self._drawn_at = self._validated_at = time.perf_counter()
-        self._started_at = self._saved_at - (self.rows[-1]["seconds"] if self.rows else 0)
-        self._samples = 0
+        self._since_read, self._since_saved = Stopwatch(), Stopwatch()
+        self._since_drawn, self._since_validated = Stopwatch(), Stopwatch()
+        self._samples_validated = 0
 
     def run(self, interrupts: Interrupts) -> Outcome:
-        trainer = self.trainer
+        trainer, recorder = self.trainer, self._recorder
         try:
-            if trainer.step < trainer.total_steps:
-                with explain_errors(trainer.code), Display(trainer) as display:
-                    self._train(display, interrupts)
-            self._draw()
+            with explain_errors(trainer.code):
+                if not trainer.finished:
+                    with Display(trainer) as display:
+                        self._train(display, interrupts)
+                self._draw()
         except Diverged as error:
-            self._save_best()
-            self._draw()
-            precision = ", --precision fp32" if trainer.recipe.precision == "fp16" else ""
-            raise ZooError(
-                f"Training diverged at step {trainer.step}: {error}. Try a lower --lr than "
-                f"{trainer.recipe.optimizer.lr:g}{precision} or clip_norm=1.\n{self._kept()}."
-            ) from error
+            raise self._after_divergence(error) from error
+        except (engine.cuda.CudaError, distributed.DistributedError):
+            raise
         except (ValueError, RuntimeError) as error:  # The engine's, from outside a user's file.
             raise ZooError(
-                f"{type(trainer.model).__name__} cannot train with a batch size of "
+                f"{type(trainer.task.model).__name__} cannot train with a batch size of "
                 f"{trainer.recipe.batch_size}: {error}\nChange the model or --batch-size."
             ) from error
         except ZooError as error:
@@ -77,89 +84,131 @@ class Loop:
             if isinstance(error.__cause__, OSError):
                 message += f" To go on:\n  zoo train --resume {self._model_argument}"
             raise ZooError(message) from error
-        signal = interrupts.received if trainer.step < trainer.total_steps else None
+        finally:
+            if recorder:
+                recorder.close()
         return Outcome(
             self.folder.path,
             trainer.step,
             trainer.total_steps,
-            self.rows,
-            signal,
+            recorder.rows if recorder else [],
+            trainer.task.best,
+            None if trainer.finished else self._signal,
             self._model_argument,
         )
 
     def _train(self, display: Display, interrupts: Interrupts) -> None:
-        trainer, recipe = self.trainer, self.trainer.recipe
+        trainer = self.trainer
         for batch in trainer.remaining_batches():
-            if interrupts.received:
+            try:
+                trainer.take_step(batch)
+            except engine.cuda.OutOfMemoryError as error:
+                raise explain_memory(error, trainer, batch) from error
+            self._confer(display, interrupts)
+            if validated := trainer.validation_is_due:
+                self._validate(display)
+            if self._signal:
                 break
-            loss = trainer.take_step(batch)
-            _check_finite("the loss", loss)
-            self._samples += len(batch[1])
-            display.step(loss, len(batch[1]))
-            validate = trainer.step % (recipe.validate_every or trainer.steps_per_epoch) == 0
-            if validate or trainer.step == trainer.total_steps:
-                display.row(self._validate())
             if self._checkpoint_is_due():
                 self._save()
-            if validate and time.perf_counter() - self._drawn_at > CURVES_SECONDS:
+            if validated and self._agreed(self._since_drawn.seconds > PICTURE_SECONDS):
                 self._draw()
         self._save()
+
+    def _confer(self, display: Display, interrupts: Interrupts) -> None:
+        """Look at the metrics now and then, and agree with the other workers on whether to stop."""
+        sums = {}
+        if self._since_read.seconds > READ_SECONDS:
+            sums = self.trainer.stage.tally.read()
+            self._since_read.restart()
+            display.update(sums)
+        diverged = not all(map(math.isfinite, sums.values()))
+        flags = [diverged, *(interrupts.received == number for number in SIGNALS)]
+        diverged, *received = self.trainer.agree(flags)
+        if diverged:
+            raise Diverged("the loss is NaN or infinite")
+        if any(received):
+            self._signal = SIGNALS[received.index(True)]
+
+    def _agreed(self, opinion: bool) -> bool:
+        """Clocks differ, so the first worker decides."""
+        return bool(distributed.broadcast_object(opinion))
 
     def _checkpoint_is_due(self) -> bool:
         trainer = self.trainer
         if trainer.recipe.checkpoint_every:
             return trainer.step % trainer.recipe.checkpoint_every == 0
-        epoch_ended = trainer.step % trainer.steps_per_epoch == 0
-        return epoch_ended and time.perf_counter() - self._saved_at > CHECKPOINT_SECONDS
+        return trainer.epoch_ended and self._agreed(self._since_saved.seconds > CHECKPOINT_SECONDS)
 
-    def _validate(self) -> Row:
-        trainer = self.trainer
-        speed = self._samples / (time.perf_counter() - self._validated_at)
-        scores = trainer.validate()
-        _check_finite("the held-out loss", scores["val_loss"])
-        if trainer.best_accuracy is None or scores["val_accuracy"] >= trainer.best_accuracy:
-            self._unsaved_best = _finite(trainer.weights())
-            trainer.best_accuracy = scores["val_accuracy"]
-        self._samples, self._validated_at = 0, time.perf_counter()
-        row = {
-            "epoch": trainer.epoch_of(trainer.step),
-            "step": trainer.step,
-            **scores,
-            "samples_per_second": round(speed, 1),
-            "seconds": round(self._validated_at - self._started_at, 3),
-        }
-        self.folder.append_metrics(row)
-        self.rows.append(row)
-        return row
+    def _validate(self, display: Display) -> None:
+        trainer, task, phase = self.trainer, self.trainer.task, self.trainer.stage.phase
+        scores = _finite_scores("train", trainer.take_means())
+        speed = (trainer.samples - self._samples_validated) / self._since_validated.seconds
+        with trainer.published(), task.scoring():
+            scores |= _finite_scores("val", task.validate(phase))
+            best = _finite(current_weights(trainer)) if trainer.record_score(scores) else None
+        if self._recorder:
+            row: Row = {"epoch": trainer.epoch_of(trainer.step), "step": trainer.step}
+            row |= {"phase": phase.name} if len(trainer.stages) > 1 else {}
+            row |= scores | {"samples_per_second": round(speed, 1)}
+            row |= {"bytes_sent": trainer.bytes_sent} if distributed.get_world_size() > 1 else {}
+            self._recorder.add(row, best)
+            display.row(row)
+        self._samples_validated = trainer.samples
+        self._since_validated.restart()
 
     def _save(self) -> None:
-        if self.trainer.step != self._saved_step:
-            checkpoint = _finite(self.trainer.checkpoint())
-            self._save_best()  # First, because a resumed run will not meet these weights again.
-            self.folder.save(checkpoint)
-            self._saved_step, self._saved_at = self.trainer.step, time.perf_counter()
-
-    def _save_best(self) -> None:
-        if self._unsaved_best:
-            write_weights(self.folder.best, self._unsaved_best)
-            self._unsaved_best = None
+        if self.trainer.step == self._saved_step:
+            return
+        checkpoint, fault = make_checkpoint(self.trainer), None
+        if self._recorder:
+            try:
+                _finite(checkpoint)
+            except Diverged as error:
+                fault = str(error)
+        if fault := distributed.broadcast_object(fault):
+            raise Diverged(fault)
+        if self._recorder:
+            self._recorder.save(checkpoint)
+        self._saved_step = self.trainer.step
+        self._since_saved.restart()
 
     def _draw(self) -> None:
-        if self.rows:
-            draw_curves(self.folder.curves, self.rows, self.trainer)
-        self._drawn_at = time.perf_counter()
+        task = self.trainer.task
+        with self.trainer.published(), task.scoring():
+            if self._recorder:
+                self._recorder.draw_curves()
+                task.draw(self.folder.path)
+        self._since_drawn.restart()
+
+    def _after_divergence(self, error: Diverged) -> ZooError:
+        recipe = self.trainer.recipe
+        if self._recorder:
+            self._recorder.save_best()
+            self._recorder.draw_curves()
+        distributed.barrier()
+        precision = ", --precision fp32" if recipe.precision == "fp16" else ""
+        return ZooError(
+            f"Training diverged by step {self.trainer.step}: {error}. Try a lower --lr than "
+            f"{recipe.optimizer.lr:g}{precision} or clip_norm=1.\n{self._kept()}."
+        )
 
     def _kept(self) -> str:
         return f"The last good checkpoint, from step {self._saved_step}, is {self.folder.last}"
 
 
-def _check_finite(what: str, value: float) -> None:
-    if not math.isfinite(value):
-        raise Diverged(f"{what} is {'NaN' if math.isnan(value) else 'infinite'}")
+def _finite_scores(split: str, scores: Mapping[str, float]) -> dict[str, float]:
+    for name, value in scores.items():
+        if not math.isfinite(value):
+            what = f"the {'held-out ' * (split == 'val')}{name.replace('_', ' ')}"
+            raise Diverged(f"{what} is {'NaN' if math.isnan(value) else 'infinite'}")
+    return {f"{split}_{name}": value for name, value in scores.items()}
 
 
 def _finite(weights: Weights) -> Weights:
     """An update can overflow a step before any loss shows it. Such weights are never saved."""
+    for sums in weights.header.training.sums if weights.header.training else ():
+        _finite_scores("train", sums.metrics)
     for name, array in (weights.model | weights.training).items():
         if not np.isfinite(array).all():
             raise Diverged(f"{name} holds NaN or infinity")

@@ -2,18 +2,17 @@
 
 import sys
 import time
+from collections.abc import Mapping
 from datetime import timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from zoo.training.run_folder import Row
+from zoo.training.metrics import Row, format_metric, scores_in
 from zoo.training.trainer import Trainer
 
-BAR_SECONDS = 0.25
 LINE_SECONDS = 30.0
-HEADING = "epoch     step  train loss  val loss  val accuracy  images/s     time"
 
 
 def clock(seconds: float) -> str:
@@ -24,18 +23,41 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+class Stopwatch:
+    def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
+        self._started_at = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started_at
+
+
+class _Mark(NamedTuple):
+    """The trainer's counters at one moment."""
+
+    time: float
+    step: int
+    samples: int
+    waiting: float
+    rows: int
+    sums: Mapping[str, float]
+
+
 class Display:
     def __init__(self, trainer: Trainer) -> None:
         self._trainer = trainer
         console = Console(stderr=True)
         console.width -= len("^C ")  # Or the echo of Ctrl-C would wrap, and leave a stale bar.
         # A live bar would draw over an eager model's prints and its debugger.
-        self._live = console.is_interactive and not trainer.eager
+        self._live = console.is_interactive and not trainer.task.runtime.eager
         # No thread refreshes it: one would take a core from the step.
         self._bar = Progress(
-            TextColumn("{task.description}"),
+            TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=None),
-            TextColumn("{task.fields[status]}"),
+            TextColumn("{task.fields[status]}", markup=False),
             console=console,
             auto_refresh=False,
             transient=True,
@@ -45,12 +67,11 @@ class Display:
         self._task = self._bar.add_task(
             "starting", total=trainer.total_steps, completed=trainer.step, status=""
         )
-        self._shown_at = time.perf_counter()
-        self._first: tuple[float, int] | None = None
-        self._loss_sum, self._samples = 0.0, 0
+        self._first: _Mark | None = None
+        self._shown = self._mark({})
+        self._headings: list[str] = []
 
     def __enter__(self) -> Self:
-        say(HEADING)
         if self._live:
             self._bar.start()
         return self
@@ -59,33 +80,46 @@ class Display:
         if self._live:
             self._bar.stop()
 
-    def step(self, loss: float, samples: int) -> None:
-        trainer, now = self._trainer, time.perf_counter()
-        self._loss_sum += loss * samples
-        self._samples += samples
+    def _mark(self, sums: Mapping[str, float]) -> _Mark:
+        t = self._trainer
+        return _Mark(time.perf_counter(), t.step, t.samples, t.seconds_waiting, t.rows_summed, sums)
+
+    def update(self, sums: Mapping[str, float]) -> None:
+        """`sums` are the training metrics' since the last row."""
+        trainer, now, then = self._trainer, self._mark(sums), self._shown
         if self._first is None:  # The first step traces, so it says nothing about the rest.
-            self._first = (now, trainer.step)
+            self._first = self._shown = now
             return
-        elapsed = now - self._shown_at
-        if elapsed < (BAR_SECONDS if self._live else LINE_SECONDS):
+        elapsed, rows = now.time - then.time, now.rows - then.rows
+        if not rows or (elapsed < LINE_SECONDS and not self._live):
             return
-        seconds_a_step = (now - self._first[0]) / (trainer.step - self._first[1])
-        epoch = f"epoch {trainer.epoch_of(trainer.step)}/{trainer.epoch_of(trainer.total_steps)}"
-        status = (
-            f"loss {self._loss_sum / self._samples:.3f}  {self._samples / elapsed:,.0f} images/s  "
-            f"{clock(seconds_a_step * (trainer.total_steps - trainer.step))} left"
+        self._shown, first = now, self._first
+        seconds_a_step = (now.time - first.time) / (now.step - first.step)
+        epoch = f"epoch {trainer.epoch_of(now.step)}/{trainer.epoch_of(trainer.total_steps)}"
+        status = "  ".join(
+            [
+                *(f"{name} {(sums[name] - then.sums.get(name, 0)) / rows:.3f}" for name in sums),
+                f"{(now.samples - then.samples) / elapsed:,.0f} {trainer.task.unit}/s",
+                f"data wait {(now.waiting - first.waiting) / (now.time - first.time):.0%}",
+                f"{clock(seconds_a_step * (trainer.total_steps - now.step))} left",
+            ]
         )
-        self._shown_at, self._loss_sum, self._samples = now, 0.0, 0
         if self._live:
             self._bar.update(
-                self._task, description=epoch, completed=trainer.step, status=status, refresh=True
+                self._task, description=epoch, completed=now.step, status=status, refresh=True
             )
         else:
-            say(f"  {epoch}, step {trainer.step}/{trainer.total_steps}: {status}")
+            say(f"  {epoch}, step {now.step}/{trainer.total_steps}: {status}")
 
     def row(self, row: Row) -> None:
-        say(
-            f"{row['epoch']:5} {row['step']:8} {row['train_loss']:11.4f} {row['val_loss']:9.4f} "
-            f"{row['val_accuracy']:13.2%} {row['samples_per_second']:9,.0f} "
-            f"{clock(row['seconds']):>8}"
-        )
+        self._shown = self._mark({})
+        cells = {"epoch": str(row["epoch"]), "    step": str(row["step"])}
+        cells |= {n.replace("_", " "): format_metric(n, row[n]) for n in scores_in(row)}
+        cells[f"{self._trainer.task.unit}/s"] = f"{row['samples_per_second']:,.0f}"
+        cells["   time"] = clock(row["seconds"])
+        if (headings := [row.get("phase", ""), *cells]) != self._headings:
+            self._headings = headings
+            if "phase" in row:
+                say(f"{row['phase']}:")
+            say("  ".join(cells))
+        say("  ".join(value.rjust(len(heading)) for heading, value in cells.items()))

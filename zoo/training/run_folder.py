@@ -1,5 +1,6 @@
 """The folder that holds one run. A run exists from the moment its first checkpoint does."""
 
+import glob
 import json
 import os
 import shutil
@@ -18,12 +19,12 @@ from zoo.inference.saved import BEST_FILE, CODE_FILE, LAST_FILE
 from zoo.models.own import ModelCode
 from zoo.recipes import Recipe
 from zoo.recipes.syntax import dump_yaml
+from zoo.training.metrics import Row, scores_in
 from zoo.weights import Weights, write_weights
 
 RUNS = Path("runs")
 LOCK_SECONDS = 0.5  # Outlasts a rival that holds the lock only to see that the folder is taken.
-Row = dict[str, float]
-ROW_KEYS = ("epoch", "step", "train_loss", "val_loss", "val_accuracy", "seconds")
+ROW_KEYS = ("epoch", "step", "seconds")
 
 
 class RunFolder:
@@ -33,6 +34,8 @@ class RunFolder:
         self.best = path / BEST_FILE
         self.curves = path / "curves.png"
         self.metrics = path / "metrics.jsonl"
+        self.recipe = path / "recipe.yaml"
+        self.tensorboard = path / "tensorboard"
 
     @classmethod
     def create(cls, out: Path | None, name: str, checkpoint: Weights) -> "RunFolder":
@@ -99,7 +102,7 @@ class RunFolder:
 
     def describe(self, recipe: Recipe, code: ModelCode | None) -> None:
         """Write the recipe and a copy of the user's model file, where they are not there yet."""
-        contents = {"recipe.yaml": dump_yaml(recipe.as_dict()).encode()}
+        contents = {self.recipe.name: dump_yaml(recipe.as_dict()).encode()}
         if code:
             contents[CODE_FILE] = code.source
         for name, content in contents.items():
@@ -107,18 +110,24 @@ class RunFolder:
                 with atomic_write(self.path / name) as file:
                     file.write(content)
 
-    def rewind_metrics(self, step: int) -> list[Row]:
-        """Keep and return the rows up to `step`. Later ones are about to be measured again."""
-        with writing(self.metrics):
-            self.metrics.touch()
+    def read_metrics(self) -> list[Row]:
+        try:
             lines = self.metrics.read_bytes().splitlines()
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise ZooError(f"Cannot read {self.metrics}: {error.strerror}.") from error
         rows = []
         for number, line in enumerate(lines, 1):
             if row := _parse_row(line):
                 rows.append(row)
             elif line.strip() and number < len(lines):  # A crash can tear only the last line.
                 raise ZooError(f"{self.metrics}, line {number} is damaged. Mend or delete it.")
-        rows = [row for row in rows if row["step"] <= step]
+        return rows
+
+    def rewind_metrics(self, step: int) -> list[Row]:
+        """Keep and return the rows up to `step`. Later ones are about to be measured again."""
+        rows = [row for row in self.read_metrics() if row["step"] <= step]
         with atomic_write(self.metrics) as file:
             file.writelines(map(_format_row, rows))
         return rows
@@ -134,6 +143,13 @@ class RunFolder:
         write_weights(self.last, checkpoint)
 
 
+def recent_runs(name: str = "*") -> list[RunFolder]:
+    """The runs in `runs/NAME-N`, from the one with the newest checkpoint on."""
+    pattern = name if name == "*" else f"{glob.escape(name)}-[0-9]*"
+    checkpoints = sorted(RUNS.glob(f"{pattern}/{LAST_FILE}"), key=os.path.getmtime, reverse=True)
+    return [RunFolder(file.parent) for file in checkpoints if not file.parent.name.startswith(".")]
+
+
 def _next_number(name: str) -> int:
     endings = (path.name.removeprefix(f"{name}-") for path in RUNS.glob("*-*"))
     return 1 + max((int(ending) for ending in endings if ending.isdecimal()), default=0)
@@ -146,6 +162,7 @@ def _format_row(row: Row) -> bytes:
 def _parse_row(line: bytes) -> Row | None:
     try:
         row: Row = json.loads(line)
-        return row if all(isinstance(row[key], int | float) for key in ROW_KEYS) else None
-    except (ValueError, TypeError, KeyError, RecursionError):
+        numbers = [row[key] for key in (*ROW_KEYS, *scores_in(row))]
+        return row if all(isinstance(number, int | float) for number in numbers) else None
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return None

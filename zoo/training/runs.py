@@ -1,104 +1,234 @@
-"""Starting a run, and resuming one."""
+"""Starting a run, and resuming one. With several workers, each of them makes these calls."""
 
 import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from shlex import quote
+from typing import Any
 
 from zoo import engine
-from zoo.datasets import describe, open_dataset
+from zoo.datasets import is_code, resolve_source
+from zoo.engine import distributed
 from zoo.errors import ZooError
-from zoo.inference import open_model
-from zoo.recipes import Recipe
-from zoo.recipes.build import build_model, read_code
-from zoo.recipes.load import is_catalogued
+from zoo.inference import SavedModel, open_model
+from zoo.recipes import Recipe, override_recipe, validate_recipe
+from zoo.recipes.build import read_code
+from zoo.recipes.load import Override, flatten
+from zoo.recipes.schema import MODEL_OF_INIT
+from zoo.training.assemble import new_trainer, saved_task
+from zoo.training.checkpoint import make_checkpoint, restore
 from zoo.training.interrupts import Interrupts
-from zoo.training.layers import count_parameters, trace_layers
+from zoo.training.layers import count_parameters
 from zoo.training.loop import Loop, Outcome
 from zoo.training.progress import say
-from zoo.training.run_folder import RunFolder
+from zoo.training.recorder import check_tensorboard
+from zoo.training.run_folder import RunFolder, recent_runs
+from zoo.training.tasks import find_task
 from zoo.training.trainer import Trainer
-from zoo.weights import load_into
+from zoo.weights import read_header
+
+# How a run is computed, not what it computes.
+KEYS_FOR_RESUMING = ("accumulate", "distributed")
 
 
-def start_run(recipe: Recipe, name: str, out: Path | None, *, eager: bool = False) -> Outcome:
+def start_run(
+    recipe: Recipe,
+    name: str,
+    out: Path | None,
+    *,
+    device: str = "cpu",
+    eager: bool = False,
+    trust_code: bool = False,
+) -> Outcome:
     """Train in `out`, or in a new `runs/NAME-N`. All is checked before a download or a write."""
-    if out is not None:
+    if out is not None and _leads():
         RunFolder(out).check_unused()
-    dataset = None if is_catalogued(recipe.data) else open_dataset(recipe.data)
-    info = dataset.info if dataset else describe(recipe.data)
-    code = read_code(recipe.model)
-    engine.manual_seed(recipe.seed)
-    model = build_model(recipe.model, code, info.image_shape, len(info.classes))
-    if code:
-        trace_layers(model, code, info, eager=eager)
-    if recipe.init:
-        initial = open_model(recipe.init)
-        load_into(model, initial.weights.model, initial.path)
-    trainer = Trainer(recipe, dataset or open_dataset(recipe.data), model, code, eager=eager)
+    check_tensorboard(recipe)
+    trainer = new_trainer(recipe, device, eager=eager, trusted=trust_code)
     with Interrupts() as interrupts:
-        folder = RunFolder.create(out, name, trainer.checkpoint())
-        with folder.locked():
+        checkpoint = make_checkpoint(trainer)
+        path = RunFolder.create(out, name, checkpoint).path if _leads() else None
+        del checkpoint
+        folder = RunFolder(Path(distributed.broadcast_object(str(path))))
+        with _locked(folder):
             _announce(trainer, folder)
-            return Loop(trainer, folder).run(interrupts)
+            return _loop(trainer, folder).run(interrupts)
 
 
 def resume_run(
-    path: Path, *, data: str | None = None, eager: bool = False, trust_code: bool = False
+    path: Path,
+    overrides: Sequence[Override] = (),
+    *,
+    data: str | None = None,
+    device: str = "cpu",
+    eager: bool = False,
+    trust_code: bool = False,
 ) -> Outcome:
     """Continue the run in `path`. `data` says where its data is now, if that has moved."""
+    folder = find_run(path)
+    with _locked(folder):
+        saved = open_model(folder.last)
+        state = saved.weights.header.training
+        if state is None:
+            raise ZooError(
+                f"{folder.last} holds weights but no training state. "
+                "To start a new run from them, use --init."
+            )
+        recipe = recipe_to_resume(folder, overrides)
+        check_tensorboard(recipe)
+        code = saved.find_code(trusted=trust_code)
+        opened = _open_data(saved, data, trust_code)
+        if opened.fingerprint != state.data_fingerprint:
+            raise ZooError(
+                f"{opened.source} is not the data that {path} was trained on. Point --data at "
+                "the original, or start a new run from these weights with --init."
+            )
+        recipe = recipe.model_copy(update={"data": opened.source})
+        task = saved_task(saved, recipe, opened, code, device, eager)
+        trainer = Trainer(task, code, saved.weights.graph)
+        restore(trainer, saved.weights, state, folder.last)
+        del saved
+        if trainer.finished:
+            say(f"{path} has already finished. To train it further, start a run with --init.")
+        else:
+            _announce(trainer, folder)
+            say(f"Resuming after step {trainer.step:,}.")
+            _note_differences(state.environment, trainer.environment)
+        with Interrupts() as interrupts:
+            return _loop(trainer, folder).run(interrupts)
+
+
+def start_or_resume(
+    recipe: Recipe, name: str, out: Path | None, *, device: str, eager: bool, trust_code: bool
+) -> Outcome:
+    """Continue this very run if it has begun: in `out`, or else the newest `runs/NAME-N` of it."""
+    found = distributed.broadcast_object(_begun(recipe, name, out) if _leads() else None)
+    if found is None:
+        return start_run(recipe, name, out, device=device, eager=eager, trust_code=trust_code)
+    # The recipe's own files may run without --trust-code, as when it started.
+    code, header = read_code(recipe.model), read_header(RunFolder(Path(found)).last)
+    trust_code |= code is not None and code.sha256 == header.code_sha256
+    changes = [(key, recipe.model_dump()[key]) for key in KEYS_FOR_RESUMING]
+    return resume_run(
+        Path(found), changes, data=recipe.data, device=device, eager=eager, trust_code=trust_code
+    )
+
+
+def find_run(path: Path | None) -> RunFolder:
+    """The run in `path`, or else the newest one in `runs`."""
+    if path is None:
+        if runs := recent_runs():
+            return runs[0]
+        raise ZooError("There is no run to resume in runs/. Name the recipe, to start one.")
     folder = RunFolder(path)
     if not os.path.isfile(folder.last):  # noqa: PTH113  # pathlib's raises for some bad paths.
         raise ZooError(
             f"There is no run to resume in {path}: it has no {folder.last.name}. Give --resume a "
             "run folder. If the run was killed before it made one, start it again."
         )
-    with folder.locked():
-        saved = open_model(folder.last)
-        header, state = saved.weights.header, saved.weights.header.training
-        if state is None:
-            raise ZooError(
-                f"{folder.last} holds weights but no training state. "
-                "To start a new run from them, use --init."
-            )
-        code = saved.find_code(trusted=trust_code)
-        dataset = open_dataset(data or saved.recipe.data)
-        if dataset.fingerprint != state.data_fingerprint:
-            raise ZooError(
-                f"{dataset.source} is not the data that {path} was trained on. Point --data at "
-                "the original, or start a new run from these weights with --init."
-            )
-        engine.manual_seed(saved.recipe.seed)  # A model may draw values that it does not save.
-        model = build_model(saved.recipe.model, code, header.image_shape, len(header.classes))
-        trainer = Trainer(saved.recipe, dataset, model, code, eager=eager)
-        trainer.restore(saved.weights, state, folder.last)
-        if trainer.step < trainer.total_steps:
-            _announce(trainer, folder)
-            say(f"Resuming after step {trainer.step:,}.")
-            _note_differences(state.environment, trainer.environment)
-        else:
-            say(f"{path} has already finished. To train it further, start a run with --init.")
-        with Interrupts() as interrupts:
-            return Loop(trainer, folder).run(interrupts)
+    return folder
+
+
+def recipe_to_resume(folder: RunFolder, overrides: Sequence[Override]) -> Recipe:
+    saved = validate_recipe(read_header(folder.last).recipe, str(folder.last))
+    recipe = override_recipe(saved, overrides, str(folder.last))
+    if any(getattr(recipe, key) != value for key, value in saved if key not in KEYS_FOR_RESUMING):
+        raise refuse_settings(folder.path)
+    return recipe
+
+
+def refuse_settings(path: Path | str) -> ZooError:
+    return ZooError(
+        "--resume continues a run with its own recipe and settings, so it takes no others but "
+        f"accumulate and distributed.*. Use `zoo train --resume {quote(str(path))}` alone, or "
+        f"start a new run from its weights with `--init {quote(str(path))}`."
+    )
+
+
+def _open_data(saved: SavedModel, source: str | None, trusted: bool) -> Any:
+    recipe = saved.recipe.model_copy(update={"data": source or saved.recipe.data})
+    task, header = find_task(recipe), saved.weights.header
+    with distributed.first_on_machine():
+        return task.open_data(recipe, header, trusted=trusted or bool(source))
+
+
+def _begun(recipe: Recipe, name: str, out: Path | None) -> str | None:
+    for folder in [RunFolder(out)] if out else recent_runs(name):
+        if os.path.isfile(folder.last):  # noqa: PTH113
+            changes = _changes(read_header(folder.last).recipe, recipe, any_data=out is not None)
+            if not changes:
+                return str(folder.path)
+            if out:
+                raise ZooError(
+                    f"{out} holds a run with other settings ({'; '.join(changes)}). Choose "
+                    f"another --out, or continue that one: zoo train --resume {quote(str(out))}"
+                )
+    return None
+
+
+def _changes(saved: dict[str, object], recipe: Recipe, *, any_data: bool) -> list[str]:
+    """Where `recipe` differs from a run's, but for what it leaves to be settled."""
+    then = flatten(Recipe.model_validate(saved).as_dict())
+    now = flatten(recipe.as_dict())
+    ignored = {"description", *KEYS_FOR_RESUMING}
+    ignored |= {"data"} if any_data or _same_data(then.get("data"), recipe.data) else set()
+    ignored |= {"precision"} if recipe.precision in ("auto", "tf32") else set()
+    ignored |= {"model"} if recipe.model.name == MODEL_OF_INIT else set()
+    settled = ("augmentation", "image_size")
+    return [
+        f"{key} is {then.get(key, 'not set')}, not {now.get(key, 'unset')}"
+        for key in then | now
+        if key.partition(".")[0] not in ignored
+        and then.get(key) != now.get(key)
+        and (key in now or not key.startswith(settled))
+    ]
+
+
+def _same_data(source: object, given: str) -> bool:
+    return source in (given, resolve_source(given))
+
+
+def _leads() -> bool:
+    return distributed.get_rank() == 0
+
+
+def _locked(folder: RunFolder) -> AbstractContextManager[None]:
+    return folder.locked() if _leads() else nullcontext()
+
+
+def _loop(trainer: Trainer, folder: RunFolder) -> Loop:
+    runs_code = trainer.code or is_code(trainer.recipe.data)
+    return Loop(trainer, folder, " --trust-code" if runs_code else "")
 
 
 def _announce(trainer: Trainer, folder: RunFolder) -> None:
-    recipe, data, machine = trainer.recipe, trainer.dataset, trainer.environment
+    recipe, task, machine = trainer.recipe, trainer.task, trainer.environment
     options = ", ".join(f"{key} {value}" for key, value in recipe.model.options.items())
-    model = type(trainer.model).__name__ + (f" ({options})" if options else "")
-    shape = "x".join(map(str, data.image_shape))
+    model = type(task.model).__name__ + (f" ({options})" if options else "")
+    model += f", {count_parameters(task.model):,} parameters"
+    frozen = sum(p.numel() for p in task.model.parameters() if not p.requires_grad)
+    model += f" ({frozen:,} frozen)" if frozen else ""
+    model += f", from {recipe.init}" if recipe.init else ""
+    samples = recipe.batch_size * trainer.stages[-1].phase.samples_a_row
+    place = f"{machine['instruction set']}, threads: {machine['threads']}"
+    place = engine.cuda.get_device_name() if task.runtime.device == "cuda" else place
+    if machine["workers"] != "1":
+        place += f", workers: {machine['workers']} ({recipe.distributed.strategy})"
+    data = "\n         ".join(task.describe_data())
     say(
-        f"Model    {model}, {count_parameters(trainer.model):,} parameters\n"
-        f"Data     {data.name}: {shape} images in {len(data.classes)} classes\n"
-        f"         {len(data.train):,} to train on, {len(data.test):,} held out\n"
-        f"Steps    {trainer.total_steps:,} of {recipe.batch_size:,} images, "
+        f"Model    {model}\n"
+        f"Data     {data}\n"
+        f"Steps    {trainer.total_steps:,} of {samples:,} {task.unit}, "
         f"{recipe.optimizer.name} at a rate of {recipe.optimizer.lr:g}, "
         f"{recipe.schedule.name} schedule\n"
-        f"Engine   {recipe.precision}, {machine['mode']}, {machine['instruction set']}, "
-        f"threads: {machine['threads']}\n"
+        f"Engine   {task.runtime.precision}, {machine['mode']}, {place}\n"
         f"Folder   {folder.path}\n"
     )
 
 
 def _note_differences(then: dict[str, str], now: dict[str, str]) -> None:
+    then = {"device": "cpu", "workers": "1"} | then  # All that version 1 could be.
     changes = [
         f"{key} was {then.get(key)}, now {now[key]}" for key in now if then.get(key) != now[key]
     ]

@@ -1,162 +1,206 @@
-"""A recipe made real: the model, optimizer and data of one run, and how far it has come."""
+"""A task under way: its phases, and how far the run has come."""
 
-import math
-from collections import defaultdict
+import time
 from collections.abc import Iterator
-from dataclasses import asdict, replace
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate
 
 from zoo import engine
-from zoo.datasets import ImageDataset, Loader
+from zoo.engine import Tensor, distributed
 from zoo.errors import ZooError
 from zoo.models.own import ModelCode
-from zoo.recipes import Recipe
-from zoo.recipes.build import build_optimizer, build_schedule
-from zoo.training.classify import Batch, ClassifyScorer, ClassifyStep
-from zoo.training.precision import resolve_precision
-from zoo.weights import Header, TrainingState, Weights, load_into, to_arrays
+from zoo.recipes.build import build_schedule
+from zoo.training.division import FEWEST_ROWS
+from zoo.training.tally import Tally
+from zoo.training.tasks.task import Batch, Phase, Task
 
-RANDOM_STATE = "random"
-OPTIMIZER_PREFIX = "optimizer/"
+
+class Stage:
+    """A phase with its place in the run: the steps after `start`, up to `end`."""
+
+    def __init__(self, task: Task, phase: Phase, start: int, end: int, first_epoch: int) -> None:
+        self.task, self.phase = task, phase
+        self.start, self.end, self.first_epoch = start, end, first_epoch
+        self.steps_per_epoch = len(phase.batches)
+        self.schedule = build_schedule(phase.schedule or task.recipe.schedule, end - start)
+        self.tally = Tally(task.runtime.device)
+        self.run = task.runtime.compile(self._step)
+
+    def _step(self, size: int, *batch: Tensor) -> None:
+        division = self.task.division
+        with division.stepping(size):
+            self.tally.add(self.phase.step(*batch), division.count(size))
+        if self.task.average:
+            self.task.average.follow()
+
+    def place(self, step: int) -> tuple[int, int]:
+        """The phase's epoch, and the batch in it, that come after `step` steps of the run."""
+        return divmod(step - self.start, self.steps_per_epoch)
+
+    def epochs_at(self, step: int) -> float:
+        return self.first_epoch + (step - self.start) / self.steps_per_epoch
 
 
 class Trainer:
-    def __init__(
-        self,
-        recipe: Recipe,
-        dataset: ImageDataset,
-        model: engine.nn.Module,
-        code: ModelCode | None,
-        *,
-        eager: bool = False,
-    ) -> None:
-        augmentation = replace(
-            dataset.augmentation, **recipe.augmentation.model_dump(exclude_none=True)
-        )
-        if augmentation.shift >= min(dataset.image_shape[1:]):
-            raise ZooError(
-                f"augmentation.shift is {augmentation.shift}, which would move {dataset.name}'s "
-                f"images out of sight. Keep it under {min(dataset.image_shape[1:])}."
-            )
-        # Whatever was left to the data or the machine is settled now, so a resume cannot differ.
-        self.recipe = recipe = recipe.model_copy(
-            update={
-                "data": dataset.source,
-                "augmentation": recipe.augmentation.model_copy(update=asdict(augmentation)),
-                "precision": resolve_precision(recipe.precision),
-            }
-        )
-        self.dataset, self.model, self.code, self.eager = dataset, model, code, eager
-        self.optimizer = build_optimizer(recipe.optimizer, model)
+    def __init__(self, task: Task, code: ModelCode | None, graph: bytes | None = None) -> None:
+        self.task, self.recipe, self.code, self.graph = task, task.recipe, code, graph
+        phases = [phase for phase in task.phases() if phase.epochs]
+        _check_batch_size(task)
+        self.updates = {name: u for phase in phases for name, u in phase.updates.items()}
+        self.stages: list[Stage] = []
+        start = epoch = 0
+        for phase, end in zip(phases, _ends(phases, task.recipe.max_steps), strict=True):
+            if end > start:
+                self.stages.append(Stage(task, phase, start, end, epoch))
+                start, epoch = end, epoch - (start - end) // len(phase.batches)
+        self.total_steps = start
 
-        batching = (recipe.batch_size, dataset.mean, dataset.std)
-        self._train_batches = Loader(
-            dataset.train, *batching, augmentation=augmentation, shuffle=True, seed=recipe.seed
-        )
-        self._test_batches = Loader(dataset.test, *batching)
-        self.steps_per_epoch = len(self._train_batches)
-        self.total_steps = recipe.epochs * self.steps_per_epoch
-        self.total_steps = min(self.total_steps, recipe.max_steps or self.total_steps)
-
-        self._schedule = build_schedule(recipe.schedule, self.total_steps)
-        self._score = ClassifyScorer(model, recipe.precision, eager=eager)
-        self._task = ClassifyStep(
-            model,
-            self.optimizer,
-            recipe.precision,
-            label_smoothing=recipe.label_smoothing,
-            clip_norm=recipe.clip_norm,
-            eager=eager,
-        )
         self.step = 0
-        self.best_accuracy: float | None = None
-        self._loss_sum, self._loss_samples = 0.0, 0
+        self.rows_summed = 0
+        self.best_score: float | None = None
+        self.validations_since_best = 0
+        self.bytes_sent = 0
+        # Of this process only.
+        self.samples = 0
+        self.seconds_waiting = 0.0
+
+    def stage_of(self, step: int) -> Stage:
+        """The one that the `step`th step belongs to."""
+        return next((stage for stage in self.stages if step <= stage.end), self.stages[-1])
+
+    @property
+    def stage(self) -> Stage:
+        """That of the last step taken."""
+        return self.stage_of(self.step)
 
     def epoch_of(self, step: int) -> int:
         """The epoch, counted from 1, that the `step`th step belongs to."""
-        return max(1, math.ceil(step / self.steps_per_epoch))
+        stage = self.stage_of(step)
+        return 1 + stage.first_epoch + stage.place(max(step, 1) - 1)[0]
+
+    @property
+    def out_of_patience(self) -> bool:
+        patience = self.recipe.patience
+        return patience is not None and self.validations_since_best >= patience
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.total_steps or self.out_of_patience
+
+    @property
+    def epoch_ended(self) -> bool:
+        return self.stage.place(self.step)[1] == 0
+
+    @property
+    def validation_is_due(self) -> bool:
+        stage = self.stage
+        usual = stage.steps_per_epoch * self.task.epochs_between_validations()
+        period = self.recipe.validate_every or usual
+        return (self.step - stage.start) % period == 0 or self.step == stage.end
 
     @property
     def environment(self) -> dict[str, str]:
         """What the rounding of results depends on, besides the recipe and the data."""
+        runtime = self.task.runtime
         return {
+            "device": runtime.device,
+            "workers": str(distributed.get_world_size()),
             "threads": str(engine.get_num_threads()),
             "instruction set": engine.cpu.isa(),
-            "mode": "eager" if self.eager else "compiled",
+            "mode": "eager" if runtime.eager else "compiled",
         }
 
     def remaining_batches(self) -> Iterator[Batch]:
         """The batch for each step that is left. The caller takes one step with each."""
-        while self.step < self.total_steps:
-            for batch in self._train_batches.epoch(*divmod(self.step, self.steps_per_epoch)):
+        while not self.finished:
+            stage = self.stage_of(self.step + 1)
+            epoch, index = stage.place(self.step)
+            asked_at = time.perf_counter()
+            for batch in stage.phase.batches.epoch(stage.first_epoch + epoch, index):
+                self.seconds_waiting += time.perf_counter() - asked_at
                 yield batch
-                if self.step == self.total_steps:
-                    return
+                if self.step == stage.end or self.finished:
+                    break
+                asked_at = time.perf_counter()
 
-    def take_step(self, batch: Batch) -> float:
-        images, labels = batch
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.recipe.optimizer.lr * self._schedule(self.step)
-        loss = float(self._task(engine.from_numpy(images), engine.from_numpy(labels)).item())
+    def take_step(self, batch: Batch) -> None:
+        """Nothing here waits for the device."""
+        stage = self.stage_of(self.step + 1)
+        phase, (epoch, index) = stage.phase, stage.place(self.step)
+        if index == 0 and phase.on_epoch:
+            phase.on_epoch(epoch)
+        for update in phase.updates.values():
+            update.scale_rate(stage.schedule(self.step - stage.start))
+        if self.task.average:
+            self.task.average.prepare(self.step - stage.start)
+        size, sent = phase.batches.size(index), distributed.traffic().bytes_sent
+        stage.run(size, *batch)
         self.step += 1
-        self._loss_sum += loss * len(labels)
-        self._loss_samples += len(labels)
-        return loss
+        self.rows_summed += self.task.division.count(size)
+        self.samples += size * phase.samples_a_row
+        self.bytes_sent += distributed.traffic().bytes_sent - sent
 
-    def validate(self) -> dict[str, float]:
-        """The held-out scores, and the mean training loss since the last call."""
-        train_loss = self._loss_sum / self._loss_samples
-        self._loss_sum, self._loss_samples = 0.0, 0
-        scores = self._score(self._test_batches.epoch(0))
-        return {"train_loss": train_loss} | {f"val_{name}": scores[name] for name in scores}
+    def agree(self, flags: list[bool]) -> list[bool]:
+        """Whether any worker raises each flag. Every worker asks once after each step."""
+        update = next(iter(self.stage.phase.updates.values()))
+        return [total > 0 for total in update.strategy.agree([float(flag) for flag in flags])]
 
-    def weights(self) -> Weights:
-        header = Header(
-            recipe=self.recipe.as_dict(),
-            code_sha256=self.code.sha256 if self.code else None,
-            classes=self.dataset.classes,
-            image_shape=self.dataset.image_shape,
-            mean=self.dataset.mean,
-            std=self.dataset.std,
-            step=self.step,
+    def take_means(self) -> dict[str, float]:
+        """The training metrics since the last call, over all workers."""
+        tally = self.stage.tally
+        sums = tally.read()
+        *totals, rows = distributed.sum_numbers([*sums.values(), self.rows_summed])
+        tally.reset({})
+        self.rows_summed = 0
+        return {name: total / rows for name, total in zip(sums, totals, strict=True)}
+
+    @contextmanager
+    def consensus(self) -> Iterator[None]:
+        """Within, every worker's model has the same weights."""
+        with ExitStack() as stack:
+            for update in self.updates.values():
+                stack.enter_context(update.strategy.consensus())
+            yield
+
+    @contextmanager
+    def published(self) -> Iterator[None]:
+        """Within, the model has the weights that are scored and saved: averaged, under `ema`."""
+        with self.consensus(), ExitStack() as stack:
+            if self.task.average:
+                stack.enter_context(self.task.average.applied())
+            yield
+
+    def record_score(self, row: dict[str, float]) -> bool:
+        """Whether this validation's weights are the best so far. Of equals, the latest are."""
+        best = self.task.best
+        if best is None or self.stage is not self.stages[-1]:
+            return True
+        score, previous = row[best.metric], self.best_score
+        if previous is None or best.beats(score, previous):
+            self.best_score, self.validations_since_best = score, 0
+        else:
+            self.validations_since_best += 1
+        return score == self.best_score
+
+
+def _ends(phases: list[Phase], cap: int | None) -> list[int]:
+    """Each phase's last step. A cap shortens them all alike, but leaves each a step if it can."""
+    ends = list(accumulate(phase.epochs * len(phase.batches) for phase in phases))
+    if cap is None or cap >= ends[-1]:
+        return ends
+    kept = min(cap, len(phases))
+    return [
+        max(0, kept - len(phases) + number) + (cap - kept) * end // ends[-1]
+        for number, end in enumerate(ends, 1)
+    ]
+
+
+def _check_batch_size(task: Task) -> None:
+    workers, size = distributed.get_world_size(), task.recipe.batch_size
+    # A row with state of its own cannot be repeated to fill a share.
+    fewest = workers * task.division.parts * (FEWEST_ROWS if task.carried else 1)
+    if workers > 1 and size < fewest:
+        raise ZooError(
+            f"A batch of {size} is too small to share among {workers} workers. "
+            f"--batch-size counts all of them together: give at least {fewest}, or fewer workers."
         )
-        return Weights(header, to_arrays(self.model.state_dict()), {})
-
-    def checkpoint(self) -> Weights:
-        """The weights, and everything else that the next step depends on."""
-        weights = self.weights()
-        weights.header.training = TrainingState(
-            data_fingerprint=self.dataset.fingerprint,
-            environment=self.environment,
-            loss_scaler=self._task.scaler.state_dict(),
-            loss_sum=self._loss_sum,
-            loss_samples=self._loss_samples,
-            best_accuracy=self.best_accuracy,
-        )
-        tensors = {RANDOM_STATE: engine.get_rng_state()}
-        for name, parameter in self.model.named_parameters():
-            for key, tensor in self.optimizer.state.get(parameter, {}).items():
-                tensors[f"{OPTIMIZER_PREFIX}{name}/{key}"] = tensor
-        return replace(weights, training=to_arrays(tensors))
-
-    def restore(self, checkpoint: Weights, state: TrainingState, path: Path) -> None:
-        load_into(self.model, checkpoint.model, path)
-        tensors = {name: engine.from_numpy(array) for name, array in checkpoint.training.items()}
-        position = {parameter: index for index, parameter in enumerate(self.optimizer.parameters())}
-        parameters = dict(self.model.named_parameters())
-        moments: defaultdict[int, dict[str, engine.Tensor]] = defaultdict(dict)
-        try:
-            engine.set_rng_state(tensors.pop(RANDOM_STATE))
-            for name, tensor in tensors.items():
-                parameter, _, key = name.removeprefix(OPTIMIZER_PREFIX).rpartition("/")
-                moments[position[parameters[parameter]]][key] = tensor
-            self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
-            self._task.scaler.load_state_dict(state.loss_scaler)
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise ZooError(
-                f"{path} has damaged training state ({error}). "
-                "To start a new run from its weights, use --init."
-            ) from error
-        self.step = checkpoint.header.step
-        self.best_accuracy = state.best_accuracy
-        self._loss_sum, self._loss_samples = state.loss_sum, state.loss_samples

@@ -1,7 +1,10 @@
 """Reading and writing weights files. Reading one never runs code."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -15,15 +18,20 @@ from zoo.weights.tensors import Arrays
 
 HEADER_KEY = "zoo"
 TRAINING_PREFIX = "training/"
+GRAPH_TENSOR = "onnx/graph"
 
 
 @dataclass(frozen=True)
 class Weights:
-    """A file's content. Only a checkpoint has `training` arrays."""
+    """A file's content. Only a checkpoint has `training` arrays.
+
+    Only an imported model has a `graph`: a serialised ONNX model without its parameters.
+    """
 
     header: Header
     model: Arrays
-    training: Arrays
+    training: Arrays = field(default_factory=dict)
+    graph: bytes | None = None
 
 
 class _Versioned(BaseModel):
@@ -32,6 +40,8 @@ class _Versioned(BaseModel):
 
 def write_weights(path: Path, weights: Weights) -> None:
     arrays = weights.model | {TRAINING_PREFIX + name: a for name, a in weights.training.items()}
+    if weights.graph is not None:
+        arrays[GRAPH_TENSOR] = np.frombuffer(weights.graph, np.uint8)
     # safetensors copies raw memory, which would scramble channels-last weights.
     dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     # Not its save_file, which makes a file that only its owner can read.
@@ -40,15 +50,33 @@ def write_weights(path: Path, weights: Weights) -> None:
         file.write(content)
 
 
+def read_header(path: Path) -> Header:
+    with _opened(path) as file:
+        return _parse_header(path, (file.metadata() or {}).get(HEADER_KEY))
+
+
 def read_weights(path: Path) -> Weights:
+    with _opened(path) as file:
+        header = _parse_header(path, (file.metadata() or {}).get(HEADER_KEY))
+        names = file.keys()
+        if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
+            import ml_dtypes  # noqa: F401  # Teaches NumPy bfloat16, but is slow to import.
+        arrays = {name: file.get_tensor(name) for name in names}
+    training = {
+        name.removeprefix(TRAINING_PREFIX): arrays.pop(name)
+        for name in list(arrays)
+        if name.startswith(TRAINING_PREFIX)
+    }
+    graph = arrays.pop(GRAPH_TENSOR).tobytes() if GRAPH_TENSOR in arrays else None
+    return Weights(header, arrays, training, graph)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         path.open("rb").close()  # safetensors calls every failure to open "no such file".
         with safe_open(path, framework="np") as file:
-            header = _parse_header(path, (file.metadata() or {}).get(HEADER_KEY))
-            names = file.keys()
-            if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
-                import ml_dtypes  # noqa: F401  # Teaches NumPy bfloat16, but is slow to import.
-            arrays = {name: file.get_tensor(name) for name in names}
+            yield file
     except OSError as error:
         raise ZooError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (SafetensorError, TypeError, AttributeError) as error:  # The last two: unknown types.
@@ -56,12 +84,6 @@ def read_weights(path: Path) -> Weights:
             f"{path} is cut short, damaged or not a safetensors file ({error}). "
             "Copy it again, or use another weights file."
         ) from error
-    training = {
-        name.removeprefix(TRAINING_PREFIX): arrays.pop(name)
-        for name in list(arrays)
-        if name.startswith(TRAINING_PREFIX)
-    }
-    return Weights(header, arrays, training)
 
 
 def _parse_header(path: Path, text: str | None) -> Header:

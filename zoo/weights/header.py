@@ -1,10 +1,51 @@
 """What a weights file says about its tensors."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BaseModel, NonNegativeInt, computed_field, model_validator
 
-FORMAT_VERSION = 1
+from zoo.datasets import Preprocessing
+
+FORMAT_VERSION = 2
+# Version 1's way to give the preprocessing. Files still repeat it, for readers of that version.
+_PLAIN_PREPROCESSING = ("image_shape", "mean", "std")
+
+
+class Inputs(BaseModel):
+    """What a model must know of its data. Each task fills in what applies to it."""
+
+    classes: tuple[str, ...] = ()
+    preprocessing: Preprocessing | None = None
+    vocabulary: tuple[str, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("image_shape") and not given.get("preprocessing"):
+            return given | {"preprocessing": {key: given.get(key) for key in _PLAIN_PREPROCESSING}}
+        return given
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def image_shape(self) -> tuple[int, int, int] | None:
+        return self.preprocessing.image_shape if self.preprocessing else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def mean(self) -> tuple[float, ...]:
+        return tuple(self.preprocessing.mean) if self.preprocessing else ()
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def std(self) -> tuple[float, ...]:
+        return tuple(self.preprocessing.std) if self.preprocessing else ()
+
+
+class Sums(BaseModel):
+    """One worker's training metrics since the last validation, each added up over its rows."""
+
+    metrics: dict[str, float] = {}
+    rows: NonNegativeInt = 0
 
 
 class TrainingState(BaseModel):
@@ -12,25 +53,34 @@ class TrainingState(BaseModel):
 
     data_fingerprint: str
     environment: dict[str, str]
-    loss_scaler: dict[str, int | float]
-    loss_sum: float
-    loss_samples: NonNegativeInt
-    best_accuracy: float | None
+    loss_scalers: dict[str, dict[str, int | float]]
+    sums: list[Sums]
+    best_score: float | None
+    validations_since_best: NonNegativeInt = 0
+    bytes_sent: NonNegativeInt = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or "loss_sum" not in given:
+            return given
+        return given | {
+            "loss_scalers": {"optimizer": given.get("loss_scaler")},
+            "sums": [{"metrics": {"loss": given["loss_sum"]}, "rows": given.get("loss_samples")}],
+            "best_score": given.get("best_accuracy"),
+        }
 
 
-class Header(BaseModel):
+class Header(Inputs):
+    """The default `recipe` is that of a model which was imported, not trained."""
+
     format_version: int = FORMAT_VERSION
-    recipe: dict[str, Any]
+    recipe: dict[str, Any] = {"model": {"name": "onnx"}}
     code_sha256: str | None = None
-    classes: Annotated[tuple[str, ...], Field(min_length=1)]
-    image_shape: tuple[PositiveInt, PositiveInt, PositiveInt]
-    mean: tuple[FiniteFloat, ...]
-    std: tuple[Annotated[FiniteFloat, Field(gt=0)], ...]
-    step: NonNegativeInt
+    data_fingerprint: str | None = None
+    step: NonNegativeInt = 0
     training: TrainingState | None = None
 
-    @model_validator(mode="after")
-    def _check_channels(self) -> "Header":
-        if not len(self.mean) == len(self.std) == self.image_shape[0]:
-            raise ValueError("mean and std need one number for each channel")
-        return self
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(**{name: getattr(self, name) for name in Inputs.model_fields})

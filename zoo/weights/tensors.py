@@ -15,7 +15,7 @@ Arrays = dict[str, NDArray[Any]]
 
 def to_arrays(tensors: Mapping[str, engine.Tensor]) -> Arrays:
     """Copies, which further training does not change."""
-    return {name: np.array(tensor.detach().numpy(), order="C") for name, tensor in tensors.items()}
+    return {name: np.array(t.detach().cpu().numpy(), order="C") for name, t in tensors.items()}
 
 
 def load_into(model: engine.nn.Module, arrays: Arrays, path: Path) -> None:
@@ -30,7 +30,7 @@ def check_fit(tensors: Mapping[str, engine.Tensor], arrays: Arrays, path: Path) 
         if name not in tensors:
             faults.append(f"the model has no {name}")
             continue
-        wanted = tensors[name].detach().numpy()
+        wanted = np.broadcast_to(np.zeros((), tensors[name].dtype.numpy), tensors[name].shape)
         if (array.shape, array.dtype) != (wanted.shape, wanted.dtype):
             faults.append(f"its {name} is {_describe(array)}, not {_describe(wanted)}")
     if faults:

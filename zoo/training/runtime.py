@@ -1,0 +1,45 @@
+"""Where and how steps are computed."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import ParamSpec, TypeVar
+
+from zoo import engine
+from zoo.errors import ZooError
+from zoo.training.precision import DTYPES
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def choose_device(name: str, workers: int | None = None, gpus: int | None = None) -> str:
+    """`auto` is a GPU if there is one, unless `workers` asks for ranks on the CPU."""
+    if (workers and name == "cuda") or (gpus and name == "cpu"):
+        raise ZooError(
+            f"--workers is for the CPU and --gpus for GPUs, so this one does not go with --device "
+            f"{name}. Leave --device out."
+        )
+    if name != "auto":
+        return name
+    return "cuda" if gpus or (not workers and engine.cuda.is_available()) else "cpu"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: str = "cpu"
+    precision: str = "fp32"
+    eager: bool = False
+
+    def __post_init__(self) -> None:
+        if self.device == "cuda":
+            engine.cuda.allow_tf32(self.precision == "tf32")
+
+    def autocast(self) -> AbstractContextManager[object]:
+        dtype = DTYPES[self.precision]
+        if dtype is engine.float32:
+            return engine.autocast(self.device, enabled=False)
+        return engine.autocast(self.device, dtype=dtype)
+
+    def compile(self, function: Callable[P, R]) -> Callable[P, R]:
+        return function if self.eager else engine.compile(function)

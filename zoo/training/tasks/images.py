@@ -1,0 +1,131 @@
+"""What the tasks on images share: the data, its preprocessing, and its batches."""
+
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+from zoo import engine
+from zoo.datasets import ImageDataset, Loader, Preprocessing, describe, open_dataset, resolve_source
+from zoo.errors import ZooError
+from zoo.recipes import Recipe
+from zoo.training.division import held_out_rows
+from zoo.training.tasks.task import Batch, Rows, Task
+from zoo.weights import Header, Inputs
+
+IMAGES_TO_INITIALISE_FROM = 5000
+
+
+class ImageTask(Task):
+    """Batches are (images, labels). Unless `normalise`, pixels run from 0 to 1."""
+
+    unit = "images"
+    uses: ClassVar[tuple[str, ...]] = ("image_size", "crop_fraction", "augmentation")
+    normalise: ClassVar[bool] = True
+    data: ImageDataset
+
+    @classmethod
+    def open_data(cls, recipe: Recipe, saved: Header | None, *, trusted: bool) -> ImageDataset:
+        return open_dataset(recipe.data, trust_code=trusted)
+
+    @classmethod
+    def open_to_score(cls, recipe: Recipe, saved: Header, *, trusted: bool) -> ImageDataset:
+        """All of it, if it has no held-out part, unless it is what the weights were trained on."""
+        if resolve_source(recipe.data) == saved.recipe.get("data"):
+            return open_dataset(recipe.data, trust_code=trusted)
+        whole = open_dataset(recipe.data, trust_code=trusted, split=False)
+        if saved.data_fingerprint and not len(whole.train):
+            try:
+                split = open_dataset(recipe.data, trust_code=trusted)
+            except ZooError:  # Too small to split, so no run was trained on it.
+                return whole
+            if split.fingerprint == saved.data_fingerprint:
+                return split
+        return whole
+
+    @classmethod
+    def describe(cls, recipe: Recipe, data: ImageDataset, initial: Header | None) -> Inputs:
+        if initial and initial.preprocessing:
+            return Inputs(preprocessing=_sized(initial.preprocessing, recipe))
+        preprocessing = data.preprocessing(recipe.image_size)
+        if recipe.crop_fraction:
+            preprocessing = replace(preprocessing, crop_fraction=recipe.crop_fraction)
+        if not cls.normalise:
+            channels = data.image_shape[0]
+            preprocessing = replace(preprocessing, mean=(0.0,) * channels, std=(1.0,) * channels)
+        return Inputs(preprocessing=preprocessing)
+
+    @classmethod
+    def preview(cls, recipe: Recipe, initial: Header | None) -> Inputs:
+        info = describe(recipe.data, trust_code=True)
+        channels = info.image_shape[0]
+        plain = Preprocessing(info.image_shape, (0.0,) * channels, (1.0,) * channels)
+        preprocessing = _sized((initial and initial.preprocessing) or plain, recipe)
+        return Inputs(classes=info.classes, preprocessing=preprocessing)
+
+    @classmethod
+    def preview_data(cls, recipe: Recipe) -> dict[str, Any]:
+        return asdict(describe(recipe.data, trust_code=True))
+
+    @classmethod
+    def settle(cls, recipe: Recipe, data: ImageDataset) -> dict[str, Any]:
+        given = recipe.augmentation.model_dump(exclude_none=True)
+        return {"augmentation": asdict(data.augmentation) | given}
+
+    @classmethod
+    def example(cls, inputs: Inputs, rows: int) -> Batch | None:
+        return inputs.image_shape and (engine.zeros((rows, *inputs.image_shape)),)
+
+    def begin(self) -> None:
+        """Let a model that has `initialise_from` see some training images, the same everywhere."""
+        if hasattr(self.model, "initialise_from"):
+            loader = self._loader(self.data.train, IMAGES_TO_INITIALISE_FROM, shuffle=True)
+            self.model.initialise_from(next(iter(loader.epoch(0)))[0])
+
+    def epochs_between_validations(self) -> int:
+        """More than one where the held-out images would otherwise take most of the time."""
+        return max(1, len(self.data.test) // len(self.data.train))
+
+    def describe_data(self) -> list[str]:
+        data, shape = self.data, "x".join(map(str, self.data.image_shape))
+        taken = self.inputs.image_shape or data.image_shape
+        resized = f", taken as {'x'.join(map(str, taken))}" if taken != data.image_shape else ""
+        return [
+            f"{data.name}: {shape} images in {len(data.classes):,} classes{resized}",
+            f"{len(data.train):,} to train on, {len(data.test):,} held out",
+        ]
+
+    def training_batches(self, rows: Rows | None = None) -> Loader:
+        recipe = self.recipe
+        changes = recipe.augmentation.model_dump(exclude_none=True)
+        return self._loader(
+            self.data.train,
+            recipe.batch_size,
+            augmentation=replace(self.data.augmentation, **changes),
+            shuffle=True,
+            balance=recipe.balance == "resample",
+            rows=rows or self.division.rows,
+        )
+
+    def held_out_batches(self) -> Any:
+        """One pass over this worker's held-out images."""
+        return self._held_out.epoch(0)
+
+    @cached_property
+    def _held_out(self) -> Loader:
+        return self._loader(self.data.test, self.held_out_batch_size, rows=held_out_rows)
+
+    def _loader(self, split: Any, batch_size: int, **options: Any) -> Loader:
+        return Loader(
+            split,
+            batch_size,
+            preprocessing=self.inputs.preprocessing,
+            seed=self.recipe.seed,
+            device=self.runtime.device,
+            **options,
+        )
+
+
+def _sized(preprocessing: Preprocessing, recipe: Recipe) -> Preprocessing:
+    if recipe.image_size:
+        preprocessing = preprocessing.at_size(recipe.image_size, recipe.image_size)
+    return replace(preprocessing, crop_fraction=recipe.crop_fraction or preprocessing.crop_fraction)
