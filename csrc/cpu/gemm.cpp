@@ -270,6 +270,14 @@ void Panels::finish(float* panel) const {
   if (kHasBfloat16 && bfloat16) pair_rows(panel, width, panel, width, depth, width);
 }
 
+void Panels::fill(float* data, int64_t panel, const float* matrix, int64_t depth_stride,
+                  int64_t column_stride) const {
+  const Span part = span(panel);
+  pack(data + offset(panel), width, matrix + part.start * column_stride, depth, depth_stride,
+       part.size, column_stride);
+  finish(data + offset(panel));
+}
+
 void pack(float* to, int64_t width, const float* from, int64_t depth, int64_t depth_stride,
           int64_t columns, int64_t column_stride) {
   if (columns < width) std::fill_n(to, depth * width, 0.f);

@@ -54,6 +54,9 @@ struct Panels {
   }
   // Call once a panel has been filled with floats.
   void finish(float* panel) const;
+  // Fills and finishes one of the panels at `data` from a matrix with one stride of 1.
+  void fill(float* data, int64_t panel, const float* matrix, int64_t depth_stride,
+            int64_t column_stride) const;
 
   int64_t depth = 0, columns = 0, width = 0, count = 0;
   bool bfloat16 = false;

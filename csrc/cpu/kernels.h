@@ -3,20 +3,23 @@
 
 #include "core/kernel.h"
 
-#define ZOO_KERNELS(X)  \
-  X(map)                \
-  X(reduce)             \
-  X(matmul)             \
-  X(conv2d)             \
-  X(conv2d_input_grad)  \
-  X(conv2d_weight_grad) \
-  X(max_pool2d)         \
-  X(max_pool2d_grad)    \
-  X(avg_pool2d)         \
-  X(avg_pool2d_grad)    \
-  X(gather)             \
-  X(scatter)            \
-  X(random)
+#define ZOO_KERNELS(X)    \
+  X(map)                  \
+  X(reduce)               \
+  X(matmul)               \
+  X(conv2d)               \
+  X(conv2d_input_grad)    \
+  X(conv2d_weight_grad)   \
+  X(max_pool2d)           \
+  X(max_pool2d_grad)      \
+  X(avg_pool2d)           \
+  X(avg_pool2d_grad)      \
+  X(gather)               \
+  X(scatter)              \
+  X(random)               \
+  X(recurrent)            \
+  X(recurrent_input_grad) \
+  X(recurrent_weight_grad)
 
 namespace zoo::ZOO_ISA {
 

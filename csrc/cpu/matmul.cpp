@@ -51,10 +51,7 @@ class Matmul : public StagedKernel {
             read(right_cursor, matrix, columns, columns_.total, depth, !right_transposed_, right);
         const Panels panels(depth.size, columns.size, bfloat16_);
         for (int64_t panel = 0; panel < panels.count; ++panel) {
-          const Span span = panels.span(panel);
-          pack(packed + panels.offset(panel), panels.width, b.data + span.start * b.row_stride,
-               depth.size, b.depth_stride, span.size, b.row_stride);
-          panels.finish(packed + panels.offset(panel));
+          panels.fill(packed, panel, b.data, b.depth_stride, b.row_stride);
         }
         multiply({rows.size, columns.size, depth.size, bfloat16_}, a, panels.from_column(packed, 0),
                  result, stride, i > 0);

@@ -11,7 +11,9 @@ namespace {
 class Random : public Kernel {
  public:
   explicit Random(const KernelSpec& spec)
-      : blocks_(spec.get("count"), 16 << 10), is_integer_(spec.get("integer")) {}
+      : blocks_(spec.get("count"), 16 << 10),
+        first_(spec.get("first")),
+        is_integer_(spec.get("integer")) {}
 
   void run(Arguments arguments, std::byte*) const override {
     const auto* state = static_cast<const uint64_t*>(arguments[0]);
@@ -21,7 +23,7 @@ class Random : public Kernel {
       auto* integers = static_cast<int64_t*>(arguments[1]);
       auto* reals = static_cast<float*>(arguments[1]);
       for (int64_t i = span.start; i < span.end(); ++i) {
-        const uint64_t bits = math::random_bits(seed, counter, i);
+        const uint64_t bits = math::random_bits(seed, counter, first_ + i);
         if (is_integer_) {
           integers[i] = int64_t(bits >> 1);
         } else {
@@ -33,6 +35,7 @@ class Random : public Kernel {
 
  private:
   Blocks blocks_;
+  int64_t first_;  // The first element's position in the draw.
   bool is_integer_;
 };
 

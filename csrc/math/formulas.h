@@ -17,6 +17,7 @@
   X(pow, math::power(a, b))                       \
   X(floor_divide, math::floor_divide(a, b))       \
   X(remainder, math::remainder(a, b))             \
+  X(fmod, math::fmod(a, b))                       \
   X(maximum, ((a > b) | (a != a)) ? a : b)        \
   X(minimum, ((a < b) | (a != a)) ? a : b)        \
   X(relu, a < 0 ? 0 : a)                          \
@@ -34,10 +35,19 @@
   X(log, math::log(a))                                  \
   X(log1p, math::log1p(a))                              \
   X(tanh, math::tanh(a))                                \
-  X(sigmoid, 1.f / (1.f + math::exp(-a)))               \
+  X(sigmoid, math::sigmoid(a))                          \
   X(erf, math::erf(a))                                  \
   X(sin, std::sin(a))                                   \
   X(cos, std::cos(a))                                   \
+  X(tan, std::tan(a))                                   \
+  X(asin, std::asin(a))                                 \
+  X(acos, std::acos(a))                                 \
+  X(atan, std::atan(a))                                 \
+  X(sinh, std::sinh(a))                                 \
+  X(cosh, std::cosh(a))                                 \
+  X(asinh, std::asinh(a))                               \
+  X(acosh, std::acosh(a))                               \
+  X(atanh, std::atanh(a))                               \
   X(floor, std::floor(a))                               \
   X(ceil, std::ceil(a))                                 \
   X(round, std::rint(a))                                \

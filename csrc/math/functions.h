@@ -53,6 +53,8 @@ ZOO_FORMULA float log1p(float x) {
   return sum == 1.f || x == INFINITY ? x : log(sum) * (x / (sum - 1.f));
 }
 
+ZOO_FORMULA float sigmoid(float x) { return 1.f / (1.f + exp(-x)); }
+
 ZOO_FORMULA float tanh(float x) {
   const float t = expm1(-2.f * std::fabs(x));
   return std::copysign(t / (t + 2.f), x);
@@ -90,6 +92,10 @@ ZOO_FORMULA int64_t floor_divide(int64_t a, int64_t b) {
   if (b == 0 || b == -1) return a * b;
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
+
+// The remainder that has the dividend's sign, as in C.
+ZOO_FORMULA float fmod(float a, float b) { return std::fmod(a, b); }
+ZOO_FORMULA int64_t fmod(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
 
 ZOO_FORMULA float power(float a, float b) { return std::pow(a, b); }
 

@@ -175,7 +175,7 @@ def test_sixteen_bit_scores_are_scored_in_float32():
     [
         (nn.CrossEntropyLoss(), engine.tensor([[0], [1]]), r"shape \(2,\), not \(2, 1\)"),
         (nn.CrossEntropyLoss(), engine.tensor([0.0, 1.0]), "labels must be integers"),
-        (nn.CrossEntropyLoss(), np.array([0, 1]), "must be a Tensor"),
+        (nn.CrossEntropyLoss(), np.array([0, 1]), "expected a tensor"),
         (nn.CrossEntropyLoss(engine.ones(2)), engine.tensor([0, 1]), "each of the 3 classes"),
         (nn.CrossEntropyLoss(label_smoothing=2), engine.tensor([0, 1]), "between 0 and 1"),
         (nn.CrossEntropyLoss(ignore_index=0), engine.ones(2, 3), "not to probabilities"),

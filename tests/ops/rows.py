@@ -27,6 +27,10 @@ def nonzero(rng, shape, dtype):
     return positive(rng, shape, dtype) * (1 if dtype.kind == "u" else rng.choice([-1, 1], shape))
 
 
+def fraction(rng, shape, dtype):
+    return rng.uniform(-0.9, 0.9, shape)
+
+
 def few(rng, shape, dtype):
     """So few values that many are equal."""
     return rng.integers(0, 3, shape)
@@ -53,6 +57,10 @@ def index(limit, *shape, dtype=np.int64):
 
 def unrepeated(dim, *shape):
     return Fixed(lambda rng: rng.random(shape).argsort(dim))
+
+
+def exactly(*values):
+    return Fixed(lambda rng: np.array(values))
 
 
 def statistic(size):

@@ -5,6 +5,7 @@ import math
 import operator
 
 import numpy as np
+from ops import definitions
 from ops import reference as ref
 from ops.rows import (
     ANY,
@@ -13,7 +14,9 @@ from ops.rows import (
     NUMBERS,
     Row,
     each,
+    exactly,
     few,
+    fraction,
     index,
     mask,
     nonzero,
@@ -33,6 +36,7 @@ MASKED = [[mask(), (), ()], [mask(0, 3), (0, 3), ()], [mask(5, 1), (3, 5, 67), (
 BLOCK = [[(2, 11, 3, 5)]]
 FULL = [*BLOCK, [(1, 1, 1, 1)], [(7, 2, 1, 263)]]
 IMAGES = [[(2, 19, 7, 9)], [(1, 1, 5, 5)], [(3, 8, 6)], [(0, 2, 6, 6)]]
+LINES_AND_BOXES = [(2, 3, 8), (2, 2, 4, 3, 3)]
 
 ONE_DIM = [{}, {"dim": 1}, {"dim": -1, "keepdim": True}]
 DIMS = [*ONE_DIM, {"dim": (0, 2, 3)}, {"dim": (0, 2), "keepdim": True}]
@@ -56,6 +60,21 @@ def method(op, reference, inputs, *arguments, types=ANY):
     return Row(op, reference, inputs, types=types, call=lambda *x: getattr(x[0], op)(*x[1:], *arguments))
 
 
+def einsum(equation, *shapes):
+    return Row("einsum", lambda *x: np.einsum(equation, *x), [shapes], call=lambda *x: engine.einsum(equation, *x))
+
+
+def recurrent(cell, gates, states=1):
+    def call(x, state, *rest, **settings):
+        output, final = engine.recurrent(x, state.unbind(), *rest[:4], lengths=(*rest[4:], None)[0], **settings)
+        return output, *final
+
+    plain = [(4, 3, 2), (states, 3, 5), (gates * 5, 2), (gates * 5, 5)]
+    inputs = [plain, [*plain, (gates * 5,), (gates * 5,), exactly(2, 4, 0)]]
+    options = [{"cell": cell}, {"cell": cell, "reverse": True}]
+    return Row("recurrent", definitions.recurrent, inputs, options, values=fraction, call=call)
+
+
 def assign(x, value, key):
     x = x.copy() if isinstance(x, np.ndarray) else x.contiguous().clone()
     x[key] = value
@@ -77,6 +96,9 @@ ROWS = [
     Row("expm1", np.expm1, ONE),
     Row("sin", np.sin, ONE),
     Row("cos", np.cos, ONE),
+    *(Row(op, getattr(np, op), ONE[:3], values=fraction) for op in ("tan", "asin", "acos", "atanh")),
+    *(Row(op, getattr(np, op), ONE[:3]) for op in ("atan", "sinh", "cosh", "asinh")),
+    Row("acosh", np.acosh, ONE[:3], values=lambda *given: positive(*given) + 1),
     Row("tanh", np.tanh, ONE),
     Row("sigmoid", ref.sigmoid, ONE),
     Row("erf", ref.erf, ONE),
@@ -91,6 +113,7 @@ ROWS = [
     Row("div", np.divide, TWO, types=NUMBERS, values=nonzero),
     Row("floor_divide", np.floor_divide, TWO, types=NUMBERS, values=nonzero),
     Row("remainder", np.remainder, TWO, types=NUMBERS, values=nonzero),
+    Row("fmod", np.fmod, TWO[:4], types=NUMBERS, values=nonzero),
     Row("maximum", np.maximum, TWO, types=ANY),
     Row("minimum", np.minimum, TWO, types=ANY),
     Row("pow", np.power, TWO, types=NUMBERS, values=positive),
@@ -136,12 +159,14 @@ ROWS = [
     Row("any", ref.along(np.any), [[(9, 2)], [(0, 2)]], ONE_DIM, ANY, few),
     Row("all", ref.along(np.all), [[(9, 2)], [(0, 2)]], ONE_DIM, ANY, few),
     Row("cumsum", lambda x, dim: x.cumsum(dim), [*FULL, [(2, 0)]], each("dim", 1, -1), ANY),
+    Row("cumprod", lambda x, dim: x.cumprod(dim), [[(2, 5, 3)]], each("dim", 1, -1), NUMBERS, nonzero),
     Row("logsumexp", ref.logsumexp, FULL, [{"dim": 1}, {"dim": -1, "keepdim": True}]),
     Row("log_softmax", ref.log_softmax, [*FULL, [(0, 4)]], each("dim", 1, -1)),
     Row("softmax", lambda x, dim: np.exp(ref.log_softmax(x, dim)), [*FULL, [(4, 0)]], each("dim", 1, -1)),
-    Row("sort", ref.sort, BLOCK, [{}, {"dim": 1, "descending": True}], ANY, traceable=False),
-    Row("argsort", lambda x, **o: ref.sort(x, **o)[1], BLOCK, each("descending", False, True), ANY, few, traceable=False),
-    Row("topk", ref.topk, BLOCK, [{"k": 2}, {"k": 11, "dim": 1, "largest": False}], NUMBERS, traceable=False),
+    Row("sort", ref.sort, BLOCK, [{}, {"dim": 1, "descending": True}], ANY),
+    Row("argsort", lambda x, **o: ref.sort(x, **o)[1], BLOCK, each("descending", False, True), ANY, few),
+    Row("argsort", lambda x: np.argsort(x, stable=True), [[(3, 7)], [(1,)], [(0, 2)]], values=special),
+    Row("topk", ref.topk, BLOCK, [{"k": 2}, {"k": 11, "dim": 1, "largest": False}], NUMBERS),
 
     # Views, copies and joins.
     Row("clone", np.copy, ONE, types=ANY),
@@ -192,6 +217,12 @@ ROWS = [
         [(0, 3), (3, 2)], [(2, 1, 5, 7), (3, 7, 11)], [(2, 3, 13), (13, 17)], [(5, 1), (1, 67)],
         [(13, 601), (601, 1)], [(131, 263), (263, 71)], [(1, 37), (37, 523)],
     ]),
+    Row("matmul", np.matmul, [[(7,), (2, 7, 3)], [(3, 0), (0, 2)], [(2, 1, 5, 7), (3, 7, 2)]], types=INTEGERS),
+    einsum("bij, bjk -> bki", (2, 3, 4), (2, 4, 5)),
+    einsum("...ij,j...", (2, 1, 3, 4), (4, 5)),
+    einsum("iij,jk,kl->l", (3, 3, 2), (1, 4), (4, 2)),
+    einsum("ba,c", (2, 3), (4,)),
+    einsum("ii", (3, 3)),
     Row("dot", np.dot, [[(131,), (131,)]]),
     Row("mm", np.matmul, [[(5, 7), (7, 3)]]),
     Row("bmm", np.matmul, [[(3, 5, 7), (3, 7, 2)]]),
@@ -215,5 +246,27 @@ ROWS = [
         [(3, 19, 5, 7), statistic(19), statistic(19), (19,), (19,)],
         [(2, 5, 3, 1, 4), statistic(5), statistic(5), (5,), (5,)],
     ], each("training", False, True), call=lambda x, mean, var, *rest, training: engine.batch_norm(x, mean.clone(), var.clone(), *rest, training=training)),
+    Row("layer_norm", definitions.layer_norm, [[(2, 3, 9), (9,), (9,)], [(0, 9), (9,), (9,)], [(2, 3, 4), (3, 4), (3, 4)]], call=lambda x, w, b: engine.layer_norm(x, w.shape, w, b)),
+    Row("rms_norm", definitions.rms_norm, [[(2, 3, 9), (9,)]], call=lambda x, w: engine.rms_norm(x, 9, w)),
+    Row("group_norm", definitions.group_norm, [[(2, 6, 3, 2), (6,), (6,)]], each("groups", 1, 2), call=lambda x, w, b, groups: engine.group_norm(x, groups, w, b)),
+    Row("instance_norm", definitions.group_norm, [[(2, 3, 7), (3,), (3,)]], call=lambda x, w, b: engine.instance_norm(x, None, None, w, b)),
+    Row("local_response_norm", definitions.local_response_norm, [[(2, 9, 3, 2)], [(0, 2, 3)], [(2, 1, 3)]], [{"size": 5, "alpha": 2}, {"size": 4, "alpha": 1, "beta": 0.4, "k": 2, "before": 1}]),
+    Row("interpolate", definitions.interpolate, [[(2, 3, 4, 5)]], [{"size": (8, 3)}, {"size": (7, 2), "mode": "bilinear"}, {"size": 6, "mode": "bilinear", "align_corners": True}]),
+
+    # One to three axes, and padding that differs before and after.
+    Row("conv", definitions.conv, [[(2, 4, 7), (6, 2, 3), (6,)], [(0, 4, 5, 5, 5), (2, 2, 1, 2, 1)], [(2, 4, 5, 3, 4), (2, 2, 3, 2, 1), (2,)]], [{"groups": 2}, {"groups": 2, "stride": 2, "padding": 1, "dilation": 2}]),
+    Row("conv", definitions.conv, [[(1, 2, 4, 5), (3, 2, 2, 3)]], each("padding", [(0, 1), (3, 1)])),
+    Row("conv_transpose", definitions.conv_transpose, [[(2, 4, 5), (4, 3, 3), (6,)], [(0, 2, 3, 3), (2, 1, 2, 2)], [(2, 4, 3, 2, 4), (4, 2, 3, 2, 1), (4,)]], [{"groups": 2}, {"groups": 2, "stride": 2, "padding": 1, "dilation": 2}]),
+    Row("conv_transpose", definitions.conv_transpose, [[(2, 3, 4, 3), (3, 2, 4, 1), (2,)]], [{"stride": 3, "padding": sides} for sides in ([(2, 1), (0, -2)], [(-1, 3), (4, -1)], [(5, 0), (1, -4)])]),
+    Row("max_pool", definitions.max_pool, [[(2, 3, 6, 5)]], [{"kernel_size": 3, "stride": 2, "padding": [(2, 0), (0, 2)]}]),
+    Row("avg_pool", definitions.avg_pool, [[(2, 3, 6, 5)]], [{"kernel_size": 2, "padding": [(1, 0), (0, 2)], "dilation": 2, "ceil_mode": True, "count_include_pad": counted} for counted in (False, True)]),
+    *(Row(f"{kind}_pool{len(shape) - 2}d", getattr(definitions, f"{kind}_pool"), [[shape]], [{"kernel_size": 3, "stride": 2, "padding": 1, "ceil_mode": True}]) for kind in ("max", "avg") for shape in LINES_AND_BOXES),
+    *(Row(f"adaptive_{kind}_pool{len(shape) - 2}d", definitions.adaptive_pool(reduce), [[shape]], each("output_size", 2)) for kind, reduce in (("max", np.max), ("avg", np.mean)) for shape in LINES_AND_BOXES),
+
+    # Sequences. test_recurrent.py has the large shapes.
+    recurrent("tanh", 1),
+    recurrent("relu", 1),
+    recurrent("gru", 3),
+    recurrent("lstm", 4, states=2),
 ]
 # fmt: on

@@ -5,6 +5,7 @@ from zoo.engine.tensors import Tensor as Tensor  # isort: skip
 
 from zoo.engine import cpu as cpu
 from zoo.engine import cuda as cuda
+from zoo.engine import distributed as distributed
 from zoo.engine import dtypes, layout
 from zoo.engine import nn as nn
 from zoo.engine import optim as optim

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from zoo.engine import modes
@@ -71,6 +72,29 @@ def record(
     if result.dtype.is_floating_point and is_recording(*inputs):
         result._step = Step(name, result, inputs, rule, saved)
     return result
+
+
+def record_several(
+    name: str,
+    results: list[Tensor],
+    inputs: Sequence[object],
+    rule: Callable[[Sequence[Tensor | None]], Sequence[Tensor | None]],
+    saved: Sequence[Tensor] = (),
+) -> list[Tensor]:
+    """As `record`, for an op with several results. Those that were not used get None."""
+    # Each result hands in its gradient and passes an empty one to a step that they all wait for.
+    joint = results[0].new_empty(0)
+    signal, count = joint.detach(), len(results)
+    arrived: dict[int, Tensor] = {}
+
+    def hand_in(place: int, grad: Tensor, needs: Sequence[bool]) -> list[Tensor]:
+        arrived[place] = grad
+        return [signal]
+
+    record(
+        name, joint, inputs, lambda *_: rule([arrived.pop(i, None) for i in range(count)]), saved
+    )
+    return [record(name, x, [joint], partial(hand_in, i)) for i, x in enumerate(results)]
 
 
 def _edge(value: Any) -> Step | Tensor | None:

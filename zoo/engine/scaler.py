@@ -1,7 +1,7 @@
 """Dynamic loss scaling, which keeps float16 gradients from underflowing."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -73,8 +73,13 @@ class GradScaler:
     def scale(self, outputs: Tensor) -> Tensor:
         return outputs.float() * self._scale if self._enabled else outputs
 
-    def unscale_(self, optimizer: Optimizer) -> None:
-        """Divide the gradients by the scale, as clipping needs. A second call changes nothing."""
+    def unscale_(
+        self, optimizer: Optimizer, agree: Callable[[Tensor], Tensor] | None = None
+    ) -> None:
+        """Divide the gradients by the scale, as clipping needs. A second call changes nothing.
+
+        `agree` turns this worker's finding of an overflow into that of all workers.
+        """
         if not self._enabled:
             return
         if optimizer not in self._progress:
@@ -86,6 +91,7 @@ class GradScaler:
             for param in optimizer.parameters():
                 if param.grad is not None:
                     found = found | ~param.grad.mul_(factor).isfinite().all()
+            found = agree(found) if agree else found
             self._overflowed.copy_(self._overflowed | found)
             overflowed.copy_(found)
             unscaled.fill_(True)

@@ -26,6 +26,7 @@ from zoo.engine.ops import (
     products,
     random,
     reduction,
+    sorting,
     views,
 )
 from zoo.engine.ops.copying import in_place
@@ -247,10 +248,17 @@ class Tensor:
         return elementwise.ne(self, other) if _is_operand(other) else NotImplemented
 
     abs = elementwise.abs
+    acos = elementwise.acos
+    acosh = elementwise.acosh
     add = elementwise.add
     addcmul = elementwise.addcmul
+    asin = elementwise.asin
+    asinh = elementwise.asinh
+    atan = elementwise.atan
+    atanh = elementwise.atanh
     ceil = elementwise.ceil
     cos = elementwise.cos
+    cosh = elementwise.cosh
     div = elementwise.div
     eq = elementwise.eq
     erf = elementwise.erf
@@ -258,6 +266,7 @@ class Tensor:
     expm1 = elementwise.expm1
     floor = elementwise.floor
     floor_divide = elementwise.floor_divide
+    fmod = elementwise.fmod
     ge = elementwise.ge
     gt = elementwise.gt
     le = elementwise.le
@@ -276,8 +285,10 @@ class Tensor:
     sigmoid = elementwise.sigmoid
     sign = elementwise.sign
     sin = elementwise.sin
+    sinh = elementwise.sinh
     sqrt = elementwise.sqrt
     sub = elementwise.sub
+    tan = elementwise.tan
     tanh = elementwise.tanh
     trunc = elementwise.trunc
 
@@ -314,6 +325,7 @@ class Tensor:
     any = reduction.any
     argmax = reduction.argmax
     argmin = reduction.argmin
+    cumprod = reduction.cumprod
     cumsum = reduction.cumsum
     max = reduction.max
     min = reduction.min
@@ -339,15 +351,16 @@ class Tensor:
     view = views.view
     view_as = views.view_as
 
-    argsort = indexing.argsort
     flip = indexing.flip
     gather = indexing.gather
     index_select = indexing.index_select
     nonzero = indexing.nonzero
     scatter = indexing.scatter
     scatter_add = indexing.scatter_add
-    sort = indexing.sort
-    topk = indexing.topk
+
+    argsort = sorting.argsort
+    sort = sorting.sort
+    topk = sorting.topk
 
     clone = copying.clone
     contiguous = copying.contiguous

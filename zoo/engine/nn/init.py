@@ -1,6 +1,9 @@
 """Initialisers. Each fills a tensor in place, outside autograd, and returns it."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -10,12 +13,23 @@ from zoo.engine.tensors import Tensor
 
 _GAINS = {
     "linear": 1.0,
-    "conv2d": 1.0,
+    **{f"conv{kind}{rank}d": 1.0 for kind in ("", "_transpose") for rank in (1, 2, 3)},
     "sigmoid": 1.0,
     "tanh": 5 / 3,
     "relu": math.sqrt(2),
     "selu": 3 / 4,
 }
+_is_skipped = ContextVar("is_skipped", default=False)
+
+
+@contextmanager
+def skipped() -> Iterator[None]:
+    """Leave out the random initialisers, for a model whose weights are about to be loaded."""
+    token = _is_skipped.set(True)
+    try:
+        yield
+    finally:
+        _is_skipped.reset(token)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -45,12 +59,12 @@ def ones_(tensor: Tensor) -> Tensor:
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
     with no_grad():
-        return tensor.uniform_(a, b)
+        return tensor if _is_skipped.get() else tensor.uniform_(a, b)
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     with no_grad():
-        return tensor.normal_(mean, std)
+        return tensor if _is_skipped.get() else tensor.normal_(mean, std)
 
 
 def trunc_normal_(
@@ -59,6 +73,8 @@ def trunc_normal_(
     """A normal distribution limited to [a, b]. The bounds are values, not multiples of `std`."""
     if not (std > 0 and a < b):
         raise ValueError(f"trunc_normal_: needs std > 0 and a < b, not std={std}, a={a}, b={b}")
+    if _is_skipped.get():
+        return tensor
     low, high = (a - mean) / std, (b - mean) / std
     # Rejection from a uniform draw over where the density is at least exp(-18) of its peak:
     # it accepts one draw in 18 or more, however far into a tail the interval lies.
@@ -79,11 +95,23 @@ def trunc_normal_(
 def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     """Orthonormal rows or columns, with all dimensions but the first flattened (Saxe et al.)."""
     columns, _ = _fans("orthogonal_", tensor)
+    if _is_skipped.get():
+        return tensor
     rows = tensor.shape[0]
     tall = ops.randn(max(rows, columns), min(rows, columns)).numpy().astype(np.float64)
     q, r = np.linalg.qr(tall)
     q *= np.sign(np.diag(r))  # Without this, QR's sign convention would bias the distribution.
     return _assign(tensor, gain * (q.T if rows < columns else q))
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Convolution weights that pass on as many of each group's channels as they can."""
+    if not 3 <= tensor.ndim <= 5 or groups < 1 or len(tensor) % groups:
+        raise ValueError(f"dirac_: shape {tensor.shape} is not a convolution's, in {groups} groups")
+    values = np.zeros(tensor.shape, np.float32)
+    identity = np.eye(len(tensor) // groups, tensor.shape[1])
+    values[(..., *(size // 2 for size in tensor.shape[2:]))] = np.tile(identity, (groups, 1))
+    return _assign(tensor, values)
 
 
 def _assign(tensor: Tensor, values: np.ndarray) -> Tensor:

@@ -1,32 +1,33 @@
-"""Layers with weights: linear, convolution and batch normalisation."""
+"""Layers with weights: linear, embedding, PReLU and batch normalisation."""
 
 import math
-from typing import ClassVar
+from collections.abc import Callable
+from typing import ClassVar, Self
 
 from zoo.engine import dtypes, ops
 from zoo.engine.nn import functional, init
-from zoo.engine.nn.functional.layers import Size2d, check_named_padding, pair
 from zoo.engine.nn.module import Module
 from zoo.engine.nn.parameter import Parameter
+from zoo.engine.ops.normalization import Peers
 from zoo.engine.tensors import Tensor
 
 
-def _check_counts(layer: Module, **counts: int) -> None:
+def check_counts(layer: Module, **counts: int) -> None:
     for name, count in counts.items():
         if not hasattr(count, "__index__") or count < 1:
             owner = type(layer).__name__
             raise ValueError(f"{owner}: {name} must be an integer of at least 1, not {count!r}")
 
 
-class _Affine(Module):
-    """A weight whose first dimension is the outputs, and perhaps a bias for each output."""
+class Affine(Module):
+    """A weight, and perhaps a number of biases."""
 
     bias: Parameter | None
 
-    def __init__(self, weight: Tensor, bias: bool) -> None:
+    def __init__(self, weight: Tensor, biases: int | None) -> None:
         super().__init__()
         self.weight = Parameter(weight)
-        self.register_parameter("bias", Parameter(ops.empty(weight.shape[0])) if bias else None)
+        self.register_parameter("bias", Parameter(ops.empty(biases)) if biases else None)
 
     def reset_parameters(self) -> None:
         bound = 1 / math.sqrt(math.prod(self.weight.shape[1:]))
@@ -38,12 +39,12 @@ class _Affine(Module):
         return f"{super().extra_repr()}, bias={self.bias is not None}"
 
 
-class Linear(_Affine):
+class Linear(Affine):
     _shown = ("in_features", "out_features")
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
-        _check_counts(self, in_features=in_features, out_features=out_features)
-        super().__init__(ops.empty(out_features, in_features), bias)
+        check_counts(self, in_features=in_features, out_features=out_features)
+        super().__init__(ops.empty(out_features, in_features), out_features if bias else None)
         self.in_features = in_features
         self.out_features = out_features
         self.reset_parameters()
@@ -52,59 +53,61 @@ class Linear(_Affine):
         return functional.linear(input, self.weight, self.bias)
 
 
-class Conv2d(_Affine):
-    _shown = (
-        "in_channels",
-        "out_channels",
-        "kernel_size",
-        "stride",
-        "padding",
-        "dilation",
-        "groups",
-    )
+class Embedding(Module):
+    _shown = ("num_embeddings", "embedding_dim", "padding_idx")
 
     def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Size2d,
-        stride: Size2d = 1,
-        padding: Size2d | str = 0,
-        dilation: Size2d = 1,
-        groups: int = 1,
-        bias: bool = True,
+        self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None
     ) -> None:
-        _check_counts(self, in_channels=in_channels, out_channels=out_channels, groups=groups)
-        if in_channels % groups or out_channels % groups:
-            raise ValueError(
-                f"Conv2d: groups={groups} must divide in_channels={in_channels} "
-                f"and out_channels={out_channels}"
-            )
-        if isinstance(padding, str):
-            check_named_padding("Conv2d", padding, stride)
-        kernel = pair("Conv2d: kernel_size", kernel_size, 1)
-        weight = ops.empty(out_channels, *kernel, in_channels // groups).permute(0, 3, 1, 2)
-        super().__init__(weight, bias)
-        self.in_channels = in_channels
-        self.out_channels = out_channels
-        self.kernel_size = kernel
-        self.stride = pair("Conv2d: stride", stride, 1)
-        self.padding = padding if isinstance(padding, str) else pair("Conv2d: padding", padding, 0)
-        self.dilation = pair("Conv2d: dilation", dilation, 1)
-        self.groups = groups
+        super().__init__()
+        check_counts(self, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
+            raise ValueError(f"Embedding: padding_idx={padding_idx} among {num_embeddings} rows")
+        self.num_embeddings = num_embeddings
+        self.embedding_dim = embedding_dim
+        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
+        self.weight = Parameter(ops.empty(num_embeddings, embedding_dim))
         self.reset_parameters()
 
+    @classmethod
+    def from_pretrained(
+        cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None
+    ) -> Self:
+        if embeddings.ndim != 2:
+            raise ValueError(f"Embedding: needs a matrix, not shape {embeddings.shape}")
+        with init.skipped():
+            layer = cls(len(embeddings), embeddings.shape[1], padding_idx)
+        layer.weight = Parameter(embeddings.detach(), requires_grad=not freeze)
+        return layer
+
+    def reset_parameters(self) -> None:
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            init.zeros_(self.weight.detach()[self.padding_idx])
+
     def forward(self, input: Tensor) -> Tensor:
-        return functional.conv2d(
-            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
-        )
+        return functional.embedding(input, self.weight, self.padding_idx)
 
 
-class _BatchNorm(Module):
+class PReLU(Module):
+    _shown = ("num_parameters",)
+
+    def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
+        super().__init__()
+        check_counts(self, num_parameters=num_parameters)
+        self.num_parameters = num_parameters
+        self.weight = Parameter(ops.full(num_parameters, float(init)))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.prelu(input, self.weight)
+
+
+class ChannelNorm(Module):
+    """Perhaps a weight, a bias and running statistics for each channel."""
+
     _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
     # Many published weight files are older than this counter.
     _optional_state = ("num_batches_tracked",)
-    _layouts: ClassVar[dict[int, str]]
 
     def __init__(
         self,
@@ -116,7 +119,7 @@ class _BatchNorm(Module):
     ) -> None:
         """With `momentum=None`, the running statistics are the plain mean over all batches."""
         super().__init__()
-        _check_counts(self, num_features=num_features)
+        check_counts(self, num_features=num_features)
         self.num_features = num_features
         self.eps = eps
         self.momentum = momentum
@@ -142,6 +145,12 @@ class _BatchNorm(Module):
             init.ones_(self.weight)
             init.zeros_(self.bias)
 
+
+class _BatchNorm(ChannelNorm):
+    _layouts: ClassVar[dict[int, str]]
+    # Set to take the statistics over all workers' samples.
+    peers: Callable[[Tensor], Peers] | None = None
+
     def forward(self, input: Tensor) -> Tensor:
         if input.ndim not in self._layouts:
             layouts = " or ".join(self._layouts.values())
@@ -154,8 +163,9 @@ class _BatchNorm(Module):
         if tracks and self.momentum is None:
             momentum = 1 / (counter + 1).float()
         from_batch = self.training or mean is None
+        peers = self.peers(input) if self.training and self.peers else None
         output = functional.batch_norm(
-            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
+            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps, peers
         )
         if tracks:
             counter.add_(1)
@@ -168,3 +178,7 @@ class BatchNorm1d(_BatchNorm):
 
 class BatchNorm2d(_BatchNorm):
     _layouts: ClassVar = {4: "(N, C, H, W)"}
+
+
+class BatchNorm3d(_BatchNorm):
+    _layouts: ClassVar = {5: "(N, C, D, H, W)"}

@@ -294,10 +294,13 @@ class Module:
         return {key: tensor.detach() for key, tensor, _ in self._state()}
 
     def load_state_dict(
-        self, state_dict: Mapping[str, Tensor], strict: bool = True
+        self, state_dict: Mapping[str, Tensor], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
-        """Copy values in place, so that plans and optimizers follow. A failure changes nothing."""
-        own = self.state_dict()
+        """Copy values in place, so that plans and optimizers follow. A failure changes nothing.
+
+        With `assign`, a tensor takes over the given one's memory, if that is laid out like its own.
+        """
+        own = {key: tensor for key, tensor, _ in self._state()}
         missing = [key for key, _, needed in self._state() if needed and key not in state_dict]
         unexpected = [key for key in state_dict if key not in own]
         shared = {key: value for key, value in state_dict.items() if key in own}
@@ -310,7 +313,12 @@ class Module:
             raise RuntimeError(f"load_state_dict: this does not fit {type(self).__name__}:{listed}")
         with no_grad():
             for key, value in shared.items():
-                own[key].copy_(value)
+                if assign and _can_share(own[key], value):
+                    own[key]._view, own[key]._base = value._view, None
+                else:
+                    own[key].detach().copy_(value)
+        for module in self.modules() if assign else ():
+            module._revise()
         return IncompatibleKeys(missing, unexpected)
 
     def extra_repr(self) -> str:
@@ -332,6 +340,11 @@ def _once_each(named: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
         if id(value) not in seen:
             seen.add(id(value))
             yield name, value
+
+
+def _can_share(own: Tensor, value: Tensor) -> bool:
+    is_alike = (own.dtype, own.device) == (value.dtype, value.device)
+    return is_alike and value._view.is_dense(own._view.order) and not tracing.is_tracing()
 
 
 def _misfit(key: str, value: object, own: Tensor) -> str | None:

@@ -1,11 +1,12 @@
 """Modules without weights: each keeps the settings of one function."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from zoo.engine.nn import functional
 from zoo.engine.nn.functional.activations import check_probability
-from zoo.engine.nn.functional.layers import Size2d
 from zoo.engine.nn.module import Module
+from zoo.engine.ops.windows import Sizes
 from zoo.engine.tensors import Tensor
 
 
@@ -35,30 +36,25 @@ class Configured(Module):
         return ", ".join(f"{name}={value!r}" for name, value in self._settings().items())
 
 
-class _Unary(Configured):
+class Unary(Configured):
     def forward(self, input: Tensor) -> Tensor:
         output: Tensor = self._function(input, **self._settings())
         return output
 
 
-class _Plain(_Unary):
+class _Plain(Unary):
     def __init__(self) -> None:
         super().__init__()
 
 
-class _InPlace(_Unary):
+class _InPlace(Unary):
     def __init__(self, inplace: bool = False) -> None:
         super().__init__(inplace=inplace)
 
 
-class _AlongDim(_Unary):
+class _AlongDim(Unary):
     def __init__(self, dim: int) -> None:
         super().__init__(dim=dim)
-
-
-class _Adaptive(_Unary):
-    def __init__(self, output_size: Size2d) -> None:
-        super().__init__(output_size=output_size)
 
 
 class _Dropout(Configured):
@@ -80,52 +76,9 @@ class Identity(Module):
         return input
 
 
-class Flatten(_Unary, function=Tensor.flatten):
+class Flatten(Unary, function=Tensor.flatten):
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__(start_dim=start_dim, end_dim=end_dim)
-
-
-class MaxPool2d(_Unary, function=functional.max_pool2d):
-    def __init__(
-        self,
-        kernel_size: Size2d,
-        stride: Size2d | None = None,
-        padding: Size2d = 0,
-        dilation: Size2d = 1,
-        *,
-        ceil_mode: bool = False,
-    ) -> None:
-        super().__init__(
-            kernel_size=kernel_size,
-            stride=kernel_size if stride is None else stride,
-            padding=padding,
-            dilation=dilation,
-            ceil_mode=ceil_mode,
-        )
-
-
-class AvgPool2d(_Unary, function=functional.avg_pool2d):
-    def __init__(
-        self,
-        kernel_size: Size2d,
-        stride: Size2d | None = None,
-        padding: Size2d = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-    ) -> None:
-        super().__init__(
-            kernel_size=kernel_size,
-            stride=kernel_size if stride is None else stride,
-            padding=padding,
-            ceil_mode=ceil_mode,
-            count_include_pad=count_include_pad,
-        )
-
-
-class AdaptiveAvgPool2d(_Adaptive, function=functional.adaptive_avg_pool2d): ...
-
-
-class AdaptiveMaxPool2d(_Adaptive, function=functional.adaptive_max_pool2d): ...
 
 
 class Dropout(_Dropout, function=functional.dropout): ...
@@ -143,6 +96,9 @@ class ReLU6(_InPlace, function=functional.relu6): ...
 class SiLU(_InPlace, function=functional.silu): ...
 
 
+class SELU(_InPlace, function=functional.selu): ...
+
+
 class Mish(_InPlace, function=functional.mish): ...
 
 
@@ -158,6 +114,9 @@ class Sigmoid(_Plain, function=functional.sigmoid): ...
 class LogSigmoid(_Plain, function=functional.logsigmoid): ...
 
 
+class Softsign(_Plain, function=functional.softsign): ...
+
+
 class Tanh(_Plain, function=functional.tanh): ...
 
 
@@ -167,26 +126,59 @@ class Softmax(_AlongDim, function=functional.softmax): ...
 class LogSoftmax(_AlongDim, function=functional.log_softmax): ...
 
 
-class LeakyReLU(_Unary, function=functional.leaky_relu):
+class LeakyReLU(Unary, function=functional.leaky_relu):
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(negative_slope=negative_slope, inplace=inplace)
 
 
-class ELU(_Unary, function=functional.elu):
+class ELU(Unary, function=functional.elu):
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(alpha=alpha, inplace=inplace)
 
 
-class GELU(_Unary, function=functional.gelu):
+class CELU(Unary, function=functional.celu):
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(alpha=alpha, inplace=inplace)
+
+
+class GELU(Unary, function=functional.gelu):
     def __init__(self, approximate: str = "none") -> None:
         super().__init__(approximate=approximate)
 
 
-class Hardtanh(_Unary, function=functional.hardtanh):
+class Hardtanh(Unary, function=functional.hardtanh):
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__(min_val=min_val, max_val=max_val, inplace=inplace)
 
 
-class Softplus(_Unary, function=functional.softplus):
+class Softplus(Unary, function=functional.softplus):
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__(beta=beta, threshold=threshold)
+
+
+class LocalResponseNorm(Unary, function=functional.local_response_norm):
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__(size=size, alpha=alpha, beta=beta, k=k)
+
+
+class Upsample(Unary, function=functional.interpolate):
+    def __init__(
+        self,
+        size: Sizes | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+    ) -> None:
+        super().__init__(
+            size=size, scale_factor=scale_factor, mode=mode, align_corners=align_corners
+        )
+
+
+class PixelShuffle(Unary, function=functional.pixel_shuffle):
+    def __init__(self, upscale_factor: int) -> None:
+        super().__init__(upscale_factor=upscale_factor)
+
+
+class ChannelShuffle(Unary, function=functional.channel_shuffle):
+    def __init__(self, groups: int) -> None:
+        super().__init__(groups=groups)

@@ -113,14 +113,14 @@ def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-
     return bool(isclose(input, other, rtol, atol).all())
 
 
-def _widened(op: str, input: Tensor) -> Tensor:
+def widened(op: str, input: Tensor) -> Tensor:
     if not formula.tensor_argument(op, input).is_floating_point():
         raise TypeError(f"{op}: needs a floating-point tensor, not {input.dtype}. Call .float().")
     return input.float()
 
 
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    total = _widened("mean", input).sum(layout.dims_of("mean", dim, input.shape), keepdim)
+    total = widened("mean", input).sum(layout.dims_of("mean", dim, input.shape), keepdim)
     return (total / (input.numel() // (total.numel() or 1))).to(input.dtype)
 
 
@@ -134,7 +134,7 @@ def var(
 ) -> Tensor:
     if isinstance(dim, bool):  # PyTorch's short form, var(unbiased).
         return var(input, None, dim, keepdim, correction=correction)
-    values, dim = _widened("var", input), layout.dims_of("var", dim, input.shape)
+    values, dim = widened("var", input), layout.dims_of("var", dim, input.shape)
     total = square(values - mean(values, dim, keepdim=True)).sum(dim, keepdim)
     count = input.numel() // (total.numel() or 1) - (unbiased if correction is None else correction)
     return (total / max(count, 0)).to(input.dtype)
@@ -148,14 +148,14 @@ def std(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    variance = var(_widened("std", input), dim, unbiased, keepdim, correction=correction)
+    variance = var(widened("std", input), dim, unbiased, keepdim, correction=correction)
     return _root(variance, 2).to(input.dtype)
 
 
 def norm(input: Tensor, p: float = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
     if p <= 0:
         raise ValueError(f"norm: p must be positive, not {p}")
-    sizes = _widened("norm", input).abs()
+    sizes = widened("norm", input).abs()
     result = sizes.amax(dim, keepdim) if p == math.inf else _root((sizes**p).sum(dim, keepdim), p)
     return result.to(input.dtype)
 
@@ -168,7 +168,7 @@ def _root(input: Tensor, degree: float) -> Tensor:
 
 def _below_peak(op: str, input: Tensor, dim: Dims) -> tuple[Tensor, Tensor]:
     """The values less their largest, so that no exponential overflows, and that largest."""
-    values = _widened(op, input)
+    values = widened(op, input)
     dims = layout.dims_of(op, dim, input.shape)
     peak = values.detach().amax(dims, True) if input.numel() else values.detach().sum(dims, True)
     peak = masked_fill(peak, isinf(peak), 0)

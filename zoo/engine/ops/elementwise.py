@@ -76,7 +76,11 @@ def _binary(op: str, first: Gradient | None, second: Gradient | None, real: bool
 
 def _rounding(op: str) -> Unary:
     rounded = _unary(op, lambda g: g.zeros_like())
-    return lambda input: rounded(input) if input.is_floating_point() else input.clone()
+
+    def whole(input: Tensor) -> Tensor:
+        return rounded(input) if input.is_floating_point() else input.clone()
+
+    return whole
 
 
 def _comparison(op: str, swap: bool = False) -> Binary:
@@ -116,6 +120,15 @@ sigmoid = _unary("sigmoid", lambda g, y: g * (y * (1 - y)))
 erf = _unary("erf", lambda g, a: g * mul(exp(-(a * a)), 2 / math.sqrt(math.pi)))
 sin: Unary = _unary("sin", lambda g, a: g * cos(a))
 cos: Unary = _unary("cos", lambda g, a: -g * sin(a))
+tan = _unary("tan", lambda g, y: g * (1 + y * y))
+asin = _unary("asin", lambda g, a: g / sqrt((1 - a) * (1 + a)))
+acos = _unary("acos", lambda g, a: -g / sqrt((1 - a) * (1 + a)))
+atan = _unary("atan", lambda g, a: g / (1 + a * a))
+sinh: Unary = _unary("sinh", lambda g, a: g * cosh(a))
+cosh: Unary = _unary("cosh", lambda g, a: g * sinh(a))
+asinh = _unary("asinh", lambda g, a: g / sqrt(a * a + 1))
+acosh = _unary("acosh", lambda g, a: g / sqrt((a - 1) * (a + 1)))
+atanh = _unary("atanh", lambda g, a: g / ((1 - a) * (1 + a)))
 floor, ceil = _rounding("floor"), _rounding("ceil")
 round, trunc = _rounding("round"), _rounding("trunc")
 
@@ -130,6 +143,7 @@ mul: Binary = _binary("mul", lambda g, b: g * b, lambda g, a: g * a)
 div = _binary("div", lambda g, b: g / b, lambda g, b, y: -g * y / b, real=True)
 floor_divide = _binary("floor_divide", lambda g: g.zeros_like(), lambda g: g.zeros_like())
 remainder = _binary("remainder", lambda g: g, lambda g, a, b: -g * floor_divide(a, b))
+fmod = _binary("fmod", lambda g: g, lambda g, a, b, y: g * round((y - a) / b))
 maximum = _binary("maximum", _share, lambda g, b, a: _share(g, b, a))
 minimum = _binary("minimum", lambda g, b, a: _share(g, b, a), _share)
 

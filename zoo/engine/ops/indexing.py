@@ -13,7 +13,6 @@ from zoo.engine import autograd, dispatch, dtypes, layout, tensors
 from zoo.engine.devices import Device
 from zoo.engine.dtypes import Kind
 from zoo.engine.ops import copying, creation, exchange, formula, views
-from zoo.engine.ops.reduction import Picked
 
 if TYPE_CHECKING:
     from zoo.engine.tensors import Operand, Tensor
@@ -115,7 +114,12 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     dim = layout.dim_of("index_select", dim, input.shape)
     if formula.tensor_argument("index_select", index).ndim > 1:
         raise ValueError(f"index_select: indices must be a list, not of shape {index.shape}")
-    return gather(input, dim, _along(input, dim, index))
+    # Pick along the memory, so that the layout stays and no copy comes first.
+    order = input._view.order
+    if order == tuple(range(input.ndim)):
+        return gather(input, dim, _along(input, dim, index))
+    picked = index_select(input.permute(order), order.index(dim), index)
+    return picked.permute([order.index(d) for d in range(input.ndim)])
 
 
 def flip(input: Tensor, dims: int | Sequence[int]) -> Tensor:
@@ -124,30 +128,6 @@ def flip(input: Tensor, dims: int | Sequence[int]) -> Tensor:
         backwards = creation.arange(input.shape[dim] - 1, -1, -1, device=input.device)
         input = index_select(input, dim, backwards)
     return input if flipped else input.clone()
-
-
-def argsort(input: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
-    """Equal values keep their order, and NaN counts as the largest. NumPy does the sorting."""
-    dim = layout.dim_of("sort", dim, input.shape)
-    keys = exchange.host_array("sort", input.float() if input.is_floating_point() else input)
-    if input.ndim == 0 or not descending:
-        return creation.tensor(
-            np.argsort(keys, dim, stable=True).reshape(input.shape), device=input.device
-        )
-    from_end = np.flip(np.argsort(np.flip(keys, dim), dim, stable=True), dim)
-    return creation.tensor(input.shape[dim] - 1 - from_end, device=input.device)
-
-
-def sort(input: Tensor, dim: int = -1, descending: bool = False) -> Picked:
-    indices = argsort(input, dim, descending)
-    return Picked(gather(input, dim, indices), indices)
-
-
-def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True) -> Picked:
-    if not 0 <= k <= input.size(dim):
-        raise ValueError(f"topk: cannot take {k} along dimension {dim} of shape {input.shape}")
-    indices = argsort(input, dim, largest).narrow(dim, 0, k).clone()
-    return Picked(gather(input, dim, indices), indices)
 
 
 def nonzero(input: Tensor) -> Tensor:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from zoo.engine import amp, autograd, dispatch, layout, tensors
+from zoo.engine import amp, autograd, dispatch, dtypes, layout, tensors
 from zoo.engine.dtypes import DType
 from zoo.engine.ops import elementwise, formula
 
@@ -64,10 +65,19 @@ def _product(left: Tensor, right: Tensor, precision: DType) -> Tensor:
     )
 
 
+def _integer_product(left: Tensor, right: Tensor) -> Tensor:
+    """Exact, and so without the floating-point kernel: all terms, a few million at a time."""
+    rows, columns = left.long().unsqueeze(-1), right.long().unsqueeze(-3)
+    *outer, _, width = layout.broadcast_shapes("matmul", [rows.shape, columns.shape])
+    most = max(2**22 // max(math.prod(outer) * width, 1), 1)
+    pieces = zip(rows.split(most, -2), columns.split(most, -2), strict=True)
+    return functools.reduce(elementwise.add, ((a * b).sum(-2) for a, b in pieces)).to(left.dtype)
+
+
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    precision = amp.product_type(
-        "matmul", *(formula.tensor_argument("matmul", x).dtype for x in (input, other))
-    )
+    types = [formula.tensor_argument("matmul", x).dtype for x in (input, other)]
+    is_integer = types[0] is types[1] and types[0].kind is dtypes.Kind.INTEGER
+    precision = types[0] if is_integer else amp.product_type("matmul", *types)
     if not input.ndim or not other.ndim or input.shape[-1] != other.shape[-2:][0]:
         raise ValueError(f"matmul: shapes {input.shape} and {other.shape} cannot be multiplied")
     layout.broadcast_shapes(
@@ -75,7 +85,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     )
     left = input.unsqueeze(0) if input.ndim == 1 else input
     right = other.unsqueeze(1) if other.ndim == 1 else other
-    result = _product(left, right, precision)
+    result = _integer_product(left, right) if is_integer else _product(left, right, precision)
     result = result.squeeze(-2) if input.ndim == 1 else result
     return result.squeeze(-1) if other.ndim == 1 else result
 

@@ -7,7 +7,9 @@ import operator
 import os
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import TYPE_CHECKING, Unpack, get_args
 
@@ -59,6 +61,19 @@ class _Generator:
 _generator = cache(_Generator)
 
 
+_batch_rows = ContextVar("batch_rows", default=(0, 0))
+
+
+@contextmanager
+def batch_rows(start: int, count: int) -> Iterator[None]:
+    """Draw, for `count` samples, what those from `start` on would get as part of a larger batch."""
+    token = _batch_rows.set((start, count))
+    try:
+        yield
+    finally:
+        _batch_rows.reset(token)
+
+
 def manual_seed(seed: int) -> None:
     set_rng_state(creation.tensor([operator.index(seed) % 2**63, 0]))
 
@@ -79,6 +94,7 @@ def _draw(result: Tensor) -> Tensor:
     """Fill new float32 memory from [0, 1), or new int64 memory from [0, 2**63)."""
     if result.numel() == 0:
         return result
+    start, rows = _batch_rows.get()
     with _turn:
         state = _generator().state(result.device)
         dispatch.launch(
@@ -86,6 +102,7 @@ def _draw(result: Tensor) -> Tensor:
             reads=(state._view,),
             writes=(result._view,),
             count=result.numel(),
+            first=start * (result.numel() // rows) if rows and result.numel() % rows == 0 else 0,
             integer=result.dtype is dtypes.int64,
         )
         state[1:].add_(1)

@@ -109,14 +109,24 @@ def sum_to_size(input: Tensor, size: Sequence[int]) -> Tensor:
     return (sum(_widened(input), dims, keepdim=True) if dims else input).reshape(shape)
 
 
-def cumsum(input: Tensor, dim: int) -> Tensor:
-    dim = layout.dim_of("cumsum", dim, input.shape)
+def _running(op: str, input: Tensor, dim: int, combine: elementwise.Binary) -> Tensor:
+    dim = layout.dim_of(op, dim, input.shape)
     totals, size = _widened(input).clone(), input.size(dim) if input.ndim else 1
     # Each round doubles the number of terms in a total.
     for reach in (2**n for n in range((size - 1).bit_length() if size else 0)):
-        later = totals.narrow(dim, reach, size - reach) + totals.narrow(dim, 0, size - reach)
+        later = combine(
+            totals.narrow(dim, reach, size - reach), totals.narrow(dim, 0, size - reach)
+        )
         totals = joining.cat([totals.narrow(dim, 0, reach), later], dim)
     return totals.to(input.dtype if input.is_floating_point() else None)
+
+
+def cumsum(input: Tensor, dim: int) -> Tensor:
+    return _running("cumsum", input, dim, elementwise.add)
+
+
+def cumprod(input: Tensor, dim: int) -> Tensor:
+    return _running("cumprod", input, dim, elementwise.mul)
 
 
 def prod(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:

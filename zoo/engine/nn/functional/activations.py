@@ -59,13 +59,38 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return _activate("leaky_relu", input, formula, inplace)
 
 
-def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
-    def formula(x: Tensor) -> Tensor:
-        # The branch not taken must stay finite, or its zero gradient becomes NaN.
-        positive = x > 0
-        return ops.where(positive, x, x.masked_fill(positive, 0.0).expm1() * alpha)
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    if weight.ndim > 1 or weight.numel() not in (1, *input.shape[1:2]):
+        raise ValueError(f"prelu: weight of shape {weight.shape} for input of shape {input.shape}")
+    slopes = weight.reshape([-1, *[1] * (input.ndim - 2)] if input.ndim else ())
+    return _activate("prelu", input, lambda x: ops.where(x > 0, x, x * slopes))
 
-    return _activate("elu", input, formula, inplace)
+
+def _elu(x: Tensor, alpha: float, width: float = 1) -> Tensor:
+    # The branch not taken must stay finite, or its zero gradient becomes NaN.
+    positive = x > 0
+    below = x.masked_fill(positive, 0.0)
+    return ops.where(positive, x, (below if width == 1 else below / width).expm1() * alpha)
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    return _activate("elu", input, lambda x: _elu(x, alpha), inplace)
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    if alpha == 0:
+        raise ValueError("celu: alpha cannot be 0")
+    return _activate("celu", input, lambda x: _elu(x, alpha, alpha), inplace)
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    return _activate(
+        "selu", input, lambda x: _elu(x, 1.6732632423543772) * 1.0507009873554805, inplace
+    )
+
+
+def softsign(input: Tensor) -> Tensor:
+    return _activate("softsign", input, lambda x: x / (1 + x.abs()))
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
@@ -87,10 +112,9 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 
     def formula(x: Tensor) -> Tensor:
         if approximate == "tanh":
-            gate = (x * (1 + 0.044715 * x * x) * math.sqrt(2 / math.pi)).tanh()
-        else:
-            gate = (x * math.sqrt(0.5)).erf()
-        return 0.5 * x * (1 + gate)
+            # As a sigmoid, because 1 + tanh cancels for negative inputs.
+            return x * (x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi)).sigmoid()
+        return 0.5 * x * (1 + (x * math.sqrt(0.5)).erf())
 
     return _activate("gelu", input, formula)
 
@@ -127,7 +151,11 @@ def check_probability(name: str, p: float) -> float:
 
 def _drop(name: str, input: Tensor, p: float, like: Tensor, inplace: bool) -> Tensor:
     """Zero each part of `input` that an element of `like` broadcasts to, with probability `p`."""
-    dropped = ops.rand_like(like, dtype=dtypes.float32) < p
+    # Draws go sample by sample, so that a sample's mask does not depend on the others in its batch.
+    order = sorted(range(like.ndim), key=lambda dim: (dim > 0, -like.stride(dim)))
+    draws = ops.rand([like.shape[dim] for dim in order], device=like.device)
+    dropped = like.empty_like(dtype=dtypes.boolean)
+    dropped.permute(order).copy_(draws < p)
     scale = 1 / (1 - p) if p < 1 else 0.0
     return _activate(name, input, lambda x: (x * scale).masked_fill(dropped, 0.0), inplace)
 

@@ -16,14 +16,7 @@ def _reduce(name: str, losses: Tensor, reduction: str, total: Tensor | None = No
     raise ValueError(f'{name}: reduction must be "mean", "sum" or "none", not {reduction!r}')
 
 
-def _check_tensors(name: str, input: object, target: object) -> None:
-    for role, value in (("input", input), ("target", target)):
-        if not isinstance(value, Tensor):
-            raise TypeError(f"{name}: {role} must be a Tensor, not {type(value).__name__}")
-
-
 def _pair(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    _check_tensors(name, input, target)
     # Broadcasting (N, 1) against (N,) would give a plausible and wrong loss.
     if input.shape != target.shape:
         raise ValueError(
@@ -82,7 +75,6 @@ def binary_cross_entropy_with_logits(
 
 
 def _class_dim(name: str, input: Tensor, target: Tensor, weight: Tensor | None) -> int:
-    _check_tensors(name, input, target)
     if input.ndim == 0 or not input.is_floating_point():
         raise TypeError(
             f"{name}: input must be floating-point scores of shape (N, C, ...) or (C,), "

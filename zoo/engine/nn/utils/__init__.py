@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from zoo.engine import ops, tracing
 from zoo.engine.autograd import no_grad
+from zoo.engine.nn.utils import rnn as rnn
 from zoo.engine.tensors import Tensor
 
 

@@ -1,0 +1,185 @@
+// A recurrent layer's backward pass. Only the state's gradient goes step by step: those of the
+// input and the weights are products over all steps at once.
+#include "cpu/kernels.h"
+#include "cpu/recurrent/layer.h"
+
+namespace zoo::ZOO_ISA {
+namespace {
+
+class InputGrad : public RecurrentKernel {
+ public:
+  explicit InputGrad(const KernelSpec& spec)
+      : RecurrentKernel(spec),
+        input_weight_(plan_packing(inputs, false)),
+        hidden_weight_(plan_packing(hidden, false)),
+        // Smaller steps leave the input's gradient until they are all done.
+        is_tall_(sequences_.size >= 24),
+        rows_(steps * batch, 48, 6) {}
+
+  void run(Arguments arguments, std::byte* workspace) const override {
+    const auto tensors = named<RecurrentInputGradTensors>(arguments);
+    pack_weight(input_weight_, tensors.input_weight, workspace);
+    pack_weight(hidden_weight_, tensors.hidden_weight, workspace);
+    std::copy_n(tensors.final_state_grad, states * batch * hidden, tensors.state_grad);
+    parallel_for(sequences_.count,
+                 [&](int64_t task) { follow_back(sequences_[task], tensors, workspace); });
+    if (is_tall_) return;
+    parallel_for(rows_.count, [&](int64_t task) {
+      pass_to_input(rows_[task], tensors, scratch(rows_.size * spread(inputs))[0], workspace);
+    });
+  }
+
+ private:
+  void follow_back(Span own, const RecurrentInputGradTensors& tensors, std::byte* workspace) const {
+    const int64_t stride = spread(hidden);
+    const auto [carried, spare] = scratch(own.size * stride, own.size * spread(inputs));
+    float* hidden_grad = tensors.state_grad + own.start * hidden;
+    float* memory = hidden_grad + (states - 1) * batch * hidden;
+    copy_rows(carried, stride, hidden_grad, hidden, own.size, hidden);
+    for (int64_t time = steps - 1; time >= 0; --time) {
+      const int64_t first = time * batch + own.start;
+      float* rows = row(tensors.kept, time, own.start);
+      const float* previous = hidden_before(tensors, time, own.start);
+      const float* from_output = tensors.output_grad + first * hidden;
+      for (int64_t i = 0; i < own.size; ++i) {
+        const Step step{hidden, slot_, rows + i * pitch_, previous + i * hidden,
+                        memory + i * hidden};
+        retreat(cell, step, from_output + i * hidden, carried + i * stride);
+      }
+      if (is_tall_) pass_to_input({first, own.size}, tensors, spare, workspace);
+      Lookahead lookahead;
+      if (time > 0) {
+        lookahead.add(rows - batch * pitch_, own.size * pitch_ * sizeof(float));
+        lookahead.add(from_output - batch * hidden, own.size * hidden * sizeof(float));
+      }
+      for (int64_t gate = 0; gate < gates; ++gate) {
+        multiply_gate(hidden_weight_, workspace, gate, own.size,
+                      {rows + hidden_slot(gate) * slot_, pitch_, 1}, carried, stride, true,
+                      &lookahead);
+      }
+    }
+    copy_rows(hidden_grad, hidden, carried, stride, own.size, hidden);
+  }
+
+  void pass_to_input(Span rows, const RecurrentInputGradTensors& tensors, float* spare,
+                     std::byte* workspace) const {
+    float* grads = tensors.input_grad + rows.start * inputs;
+    Lookahead lookahead;
+    lookahead.add(grads, rows.size * inputs * sizeof(float));
+    for (int64_t gate = 0; gate < gates; ++gate) {
+      multiply_gate(input_weight_, workspace, gate, rows.size,
+                    {tensors.kept + rows.start * pitch_ + gate * slot_, pitch_, 1}, spare,
+                    spread(inputs), gate > 0, &lookahead);
+    }
+    copy_rows(grads, inputs, spare, spread(inputs), rows.size, inputs);
+  }
+
+  Packed input_weight_, hidden_weight_;
+  bool is_tall_;
+  Blocks rows_;
+};
+
+// A task sums over all steps for a few hidden units of one gate, so threads share no result.
+class WeightGrad : public RecurrentKernel {
+ public:
+  explicit WeightGrad(const KernelSpec& spec)
+      : RecurrentKernel(spec),
+        depth_(steps * batch, 256, 2),
+        units_(hidden, std::min<int64_t>(divide_up(gates * hidden, thread_count()), 128), 4),
+        stretch_floats_(panels(depth_.size, inputs).floats() +
+                        panels(depth_.size, hidden).floats()),
+        factors_(reserve(depth_.count * stretch_floats_ * sizeof(float))) {}
+
+  void run(Arguments arguments, std::byte* workspace) const override {
+    const auto tensors = named<RecurrentWeightGradTensors>(arguments);
+    float* factors = reinterpret_cast<float*>(workspace + factors_);
+    parallel_for(depth_.count, [&](int64_t i) {
+      pack_stretch(depth_[i], tensors, factors + i * stretch_floats_);
+    });
+    parallel_for(gates * units_.count, [&](int64_t task) {
+      sum_over_steps(task / units_.count, units_[task % units_.count], tensors, factors);
+    });
+  }
+
+ private:
+  Panels panels(int64_t depth, int64_t columns) const { return {depth, columns, bfloat16_}; }
+
+  // Packs what the weights multiplied in these rows: the inputs, then the hidden states.
+  void pack_stretch(Span rows, const RecurrentWeightGradTensors& tensors, float* to) const {
+    const float* states = tensors.output + (rows.start - batch) * hidden;
+    if (rows.start < batch) {
+      float* joined = scratch(rows.size * hidden)[0];
+      const int64_t initial = std::min(batch - rows.start, rows.size) * hidden;
+      std::copy_n(tensors.state + rows.start * hidden, initial, joined);
+      std::copy_n(tensors.output, rows.size * hidden - initial, joined + initial);
+      states = joined;
+    }
+    const float* given = tensors.input + rows.start * inputs;
+    for (const auto& [from, columns] : {std::pair{given, inputs}, std::pair{states, hidden}}) {
+      const Panels layout = panels(rows.size, columns);
+      for (int64_t panel = 0; panel < layout.count; ++panel)
+        layout.fill(to, panel, from, columns, 1);
+      to += layout.floats();
+    }
+  }
+
+  void sum_over_steps(int64_t gate, Span units, const RecurrentWeightGradTensors& tensors,
+                      const float* factors) const {
+    const int64_t widths[] = {inputs, hidden}, slots[] = {gate, hidden_slot(gate)};
+    const auto [turned, input_sums, hidden_sums, input_bias, hidden_bias] =
+        scratch(units.size * depth_.size, units.size * spread(inputs), units.size * spread(hidden),
+                units.size, units.size);
+    float *const sums[] = {input_sums, hidden_sums}, *const biases[] = {input_bias, hidden_bias};
+    const bool is_shared = slots[0] == slots[1];
+    for (float* bias : biases) std::fill_n(bias, units.size, 0.f);
+    for (int64_t i = 0; i < depth_.count; ++i) {
+      const Span rows = depth_[i];
+      const float* factor = factors + i * stretch_floats_;
+      for (int side : {0, 1}) {
+        if (side == 0 || !is_shared) {
+          const float* grads =
+              tensors.kept + rows.start * pitch_ + slots[side] * slot_ + units.start;
+          add_rows(biases[side], grads, rows.size, units.size);
+          pack(turned, rows.size, grads, units.size, 1, rows.size, pitch_);
+        }
+        const Panels layout = panels(rows.size, widths[side]);
+        multiply({units.size, layout.columns, rows.size, bfloat16_}, {turned, rows.size, 1},
+                 layout.from_column(factor, 0), sums[side], spread(layout.columns), i > 0);
+        factor += layout.floats();
+      }
+    }
+    float* const results[] = {tensors.input_weight_grad, tensors.hidden_weight_grad};
+    const int64_t first = gate * hidden + units.start;
+    for (int side : {0, 1}) {
+      const int64_t width = widths[side];
+      copy_rows(results[side] + first * width, width, sums[side], spread(width), units.size, width);
+      std::copy_n(biases[is_shared ? 0 : side], units.size,
+                  tensors.biases_grad + side * gates * hidden + first);
+    }
+  }
+
+  void add_rows(float* total, const float* from, int64_t rows, int64_t columns) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < columns; i += kLineFloats) {
+        __builtin_prefetch(from + (row + 8) * pitch_ + i);
+      }
+      ZOO_INDEPENDENT for (int64_t i = 0; i < columns; ++i) total[i] += from[row * pitch_ + i];
+    }
+  }
+
+  Blocks depth_, units_;
+  int64_t stretch_floats_;
+  size_t factors_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> prepare_recurrent_input_grad(const KernelSpec& spec) {
+  return std::make_unique<InputGrad>(spec);
+}
+
+std::unique_ptr<Kernel> prepare_recurrent_weight_grad(const KernelSpec& spec) {
+  return std::make_unique<WeightGrad>(spec);
+}
+
+}  // namespace zoo::ZOO_ISA
