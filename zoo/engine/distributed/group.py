@@ -6,6 +6,7 @@ Until `init_process_group` has joined a job, the group is this process alone.
 from __future__ import annotations
 
 import atexit
+import faulthandler
 import json
 import os
 import socket
@@ -78,6 +79,7 @@ def init_process_group(
     group = current()
     if group.mpi:
         sys.excepthook = _end_job
+        faulthandler.enable(2)  # So that a crash can be told from a kill.
         atexit.register(destroy_process_group)
         allowed = all_gather_object(placement.allowed_cores())
         placement.take_cores([allowed[rank] for rank in group.neighbours], get_local_rank())

@@ -20,6 +20,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from io import BufferedReader
+from pathlib import Path
 from types import FrameType
 
 from zoo.engine.distributed.environment import SIZE_VARIABLES, DistributedError
@@ -28,6 +30,7 @@ _ADDRESS = "ZOO_LAUNCHER_SOCKET"
 _STREAMS = (0, 1, 2)
 # What a job of one rank around the launcher has left in the environment.
 _OUTER_JOB = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_", *SIZE_VARIABLES)
+_MPICH_NOTICE = b"\n" + b"=" * 83 + b"\n=   BAD TERMINATION"
 NO_MPI = (
     "Several workers need MPI. Run `pip install mpi4py mpich`; on a cluster, load its MPI "
     "module and install mpi4py alone."
@@ -72,9 +75,12 @@ def launch(
             [find_mpiexec(), *options, *command],
             env={**inherited, **(env or {}), _ADDRESS: address},
             stdin=subprocess.DEVNULL,
-            stdout=2,  # Its own reports are not the program's output.
+            stdout=subprocess.PIPE,
             start_new_session=True,  # The terminal's Ctrl-C must not reach it.
         )
+        relay = threading.Thread(target=_relay, args=(mpiexec.stdout,), daemon=True)
+        relay.start()
+        stack.callback(relay.join, 2)
         job = _Job(mpiexec, ranks)
         stack.callback(job.end)
         stack.enter_context(_handling([signal.SIGINT, signal.SIGTERM], job.forward))
@@ -86,6 +92,19 @@ def launch(
     if status and len(job.pids) < ranks:
         print(f"Error: the ranks did not start: {shlex.join(command)}", file=sys.stderr)
     return 128 - status if status < 0 else status
+
+
+def _relay(output: BufferedReader) -> None:
+    """Pass on what ranks print before they connect, but not MPICH's notice of a rank's death.
+
+    That often gives the wrong process, and the rank has been named already.
+    """
+    with output:
+        notice = b""
+        while chunk := output.read1():
+            if not notice:
+                text, notice, _ = chunk.partition(_MPICH_NOTICE)
+                os.write(1, text)
 
 
 class _Job:
@@ -168,7 +187,7 @@ def attach() -> None:
     def die_with_launcher() -> None:
         with suppress(OSError):
             line.recv(1)
-        shutil.rmtree(os.path.dirname(address), ignore_errors=True)  # noqa: PTH120
+        shutil.rmtree(Path(address).parent, ignore_errors=True)
         # mpiexec gives each rank a process group, which holds whatever the rank has started.
         os.killpg(0, signal.SIGKILL)
 

@@ -4,7 +4,6 @@ Only non-blocking calls are used. The blocking ones spin, which starves other ra
 machine, and cannot time out.
 """
 
-import os
 import queue
 import threading
 import time
@@ -32,8 +31,8 @@ _OPS: dict[ReduceOp, tuple[MPI.Op, np.ufunc]] = {
     ReduceOp.MAX: (MPI.MAX, np.maximum),
 }
 _EAGER_BYTES = 32 << 10  # Up to here, a message needs few polls.
-_SPIN_SECONDS = 100e-6
-_SLOWEST_BYTES_PER_SECOND = 1e8
+_SPIN_SECONDS = 200e-6
+_IDLE_POLL_SECONDS = 15e-6
 
 
 class Mpi:
@@ -171,22 +170,27 @@ class Mpi:
         if nbytes <= _EAGER_BYTES:
             self.wait(begin(*arguments).Test)
             return
-        # A large message moves only while both ends poll. So sleep until all have come, then poll.
+        # A large message moves only while both ends poll, so first sleep until all have come.
         self.barrier()
-        self.wait(begin(*arguments).Test, 0.002 + nbytes / _SLOWEST_BYTES_PER_SECOND)
+        self.wait(begin(*arguments).Test, is_large=True)
 
-    def wait(self, is_done: Callable[[], bool], spin_seconds: float = _SPIN_SECONDS) -> None:
-        """Poll, yielding the core at first and then sleeping for a small part of the time spent."""
-        waited, before = 0.0, time.monotonic()
+    def wait(self, is_done: Callable[[], bool], is_large: bool = False) -> None:
+        """Poll: without pause at first, and then sleeping for a small part of the time spent.
+
+        Yielding the core instead of sleeping took up to twice as long on a busy machine.
+        """
+        waited = idle = 0.0
+        before = polled = time.monotonic()
         while not is_done():
             now = time.monotonic()
             # A long gap means that this process was suspended, which is no other rank's fault.
-            waited, before = waited + min(now - before, 1.0), now
-            if waited < spin_seconds:
-                os.sched_yield()
-            else:
-                time.sleep(min(waited / 32, 0.001 if waited < 1 else 0.01))
+            waited += min(now - before, 1.0)
+            has_moved_data = is_large and now - polled > _IDLE_POLL_SECONDS
+            idle = 0.0 if has_moved_data else idle + now - before
+            if idle > _SPIN_SECONDS:
+                time.sleep(min(idle / 32, 0.001 if waited < 1 or is_large else 0.01))
             self.watch.check(waited, self.jobs_begun if self._is_world else None)
+            before, polled = now, time.monotonic()
 
 
 def _bytes(array: Array) -> Array:
