@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli import bench, data, doctor, recipes, train
+from zoo.cli import bench, compare, convert, data, doctor, predict, recipes, sample, train
 from zoo.errors import ZooError
 
 app = typer.Typer(
@@ -24,6 +24,9 @@ app = typer.Typer(
 )
 app.command()(train.train)
 app.command("eval")(train.eval_)
+app.command()(predict.predict)
+app.command()(sample.sample)
+app.command()(compare.compare)
 app.command("list")(recipes.list_)
 app.command()(recipes.show)
 app.command()(recipes.new)
@@ -31,6 +34,7 @@ app.command()(bench.bench)
 app.command()(bench.profile)
 app.command()(doctor.doctor)
 app.add_typer(data.app, name="data")
+app.add_typer(convert.app, name="convert")
 
 
 def _print_version(asked: bool) -> None:
@@ -61,5 +65,11 @@ def main() -> None:
         if not str(error).startswith(("ZOO_ISA", "ZOO_THREADS")):
             raise
         sys.exit(f"Error: {error}")
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        from zoo.engine.cuda import CudaError, OutOfMemoryError
+
+        if isinstance(error, CudaError | OutOfMemoryError):
+            sys.exit(f"Error: {error}")
+        if isinstance(error, RuntimeError):
+            raise
         sys.exit("Error: out of memory. Try a smaller --batch-size or a smaller model.")
