@@ -141,23 +141,31 @@ auto py_channel_sums(const Array<uint8_t>& array) {
 
 Window window_of(const std::array<int64_t, 3>& given) {
   const auto [size, first, count] = given;
-  require(
-      first >= 0 && count > 0 && count <= std::min<int64_t>(size, 1 << 20) && first <= size - count,
-      "resize: the window must lie inside the resized image");
+  require(first >= 0 && count > 0 && count <= std::min<int64_t>(size, 1 << 20) &&
+              size < (int64_t{1} << 48) && first <= size - count,
+          "resize: the window must lie inside the resized image");
   return {size, first, count};
 }
 
 Array<uint8_t> py_resize(const Array<uint8_t>& array, const std::array<int64_t, 3>& down,
                          const std::array<int64_t, 3>& across, bool bicubic) {
-  const auto image = picture_of(array);
-  const Window rows = window_of(down), columns = window_of(across);
-  Array<uint32_t> words({rows.count, padded(columns.count)});
+  auto image = picture_of(array);
+  Window rows = window_of(down), columns = window_of(across);
+  const bool transposed = goes_down_first(image.height, image.width, rows, columns);
+  if (transposed) {
+    std::swap(image.height, image.width);
+    std::swap(image.row_stride, image.column_stride);
+    std::swap(rows, columns);
+  }
+  const int64_t pitch = padded(columns.count);
+  Array<uint32_t> words({rows.count, pitch});
   uint32_t* out = words.mutable_data();
   {
     py::gil_scoped_release release;
     resize(image, rows, columns, bicubic, out);
   }
-  return bytes_of(out, rows.count, columns.count, image.channels, padded(columns.count), words);
+  const auto result = bytes_of(out, rows.count, columns.count, image.channels, pitch, words);
+  return transposed ? Array<uint8_t>(result.attr("swapaxes")(0, 1)) : result;
 }
 
 Array<uint8_t> py_jitter(const Array<uint8_t>& array, float brightness, float contrast,

@@ -17,8 +17,13 @@ constexpr int64_t kLanes = 8;
 
 constexpr int64_t padded(int64_t pixels) { return (pixels + kLanes - 1) / kLanes * kLanes; }
 
-// `image` has one or three channels. `out` is [rows.count, padded(columns.count)] pixels, each a
-// word with a byte for each channel.
+// Whether Pillow 13 would resize down the columns first. The order changes the rounding.
+constexpr bool goes_down_first(int64_t height, int64_t width, Window rows, Window columns) {
+  return height > rows.size && height - rows.size > 2 * (width - columns.size);
+}
+
+// Resizes along the rows first. `image` has one or three channels. `out` is [rows.count,
+// padded(columns.count)] pixels, each a word with a byte for each channel.
 void resize(const Image<const uint8_t>& image, Window rows, Window columns, bool bicubic,
             uint32_t* out);
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from zoo.datasets import catalogue
 from zoo.datasets.readers import cifar
@@ -75,3 +76,42 @@ def dead_mirror(tmp_path, monkeypatch):
         monkeypatch.setenv("ZOO_MIRROR", url)
         monkeypatch.setenv("no_proxy", "*")
         yield url
+
+
+@pytest.fixture
+def photograph():
+    """Makes smooth RGB pictures with some grain, which survive JPEG and show every turn."""
+
+    def make(height, width, seed=0):
+        random = np.random.default_rng(seed)
+        coarse = Image.fromarray(random.integers(0, 256, (3, 3, 3), np.uint8))
+        smooth = np.asarray(coarse.resize((width, height), Image.Resampling.BICUBIC))
+        return (smooth + random.integers(-3, 4, smooth.shape)).clip(0, 255).astype(np.uint8)
+
+    return make
+
+
+@pytest.fixture
+def album(tmp_path):
+    """Writes plain 8x8 images at the given paths; each one's grey level is its position there."""
+
+    def write(*names, root=tmp_path / "album"):
+        for level, name in enumerate(names):
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.new("RGB", (8, 8), (level,) * 3).save(root / name, "PNG")
+        return root
+
+    return write
+
+
+@pytest.fixture
+def contents():
+    """Gives a split's images as {grey level: class name}."""
+
+    def read(dataset, split):
+        split = getattr(dataset, split)
+        images = map(split.read, range(len(split)))
+        pairs = zip(images, split.labels, strict=True)
+        return {int(x[0, 0, 0]): dataset.classes[label] for x, label in pairs if x is not None}
+
+    return read

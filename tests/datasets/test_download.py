@@ -82,6 +82,24 @@ def fails(cause):
     return str(caught.value)
 
 
+def test_a_set_of_several_files_and_a_text(server, monkeypatch):
+    server.use("good")
+    (remote,) = catalogue.CATALOGUE["cifar10"].files
+
+    def fill(sources, folder):
+        (source,) = sources
+        assert [file.read_bytes() for file in source.iterdir()] == [server.content] * 2
+        (folder / "one").write_text("text")
+
+    files = (replace(remote, name="one"), replace(remote, name="two"))
+    entry = replace(catalogue.CATALOGUE["imdb"], files=files, fill=fill)
+    monkeypatch.setitem(catalogue.CATALOGUE, "imdb", entry)
+    for _ in range(2):
+        assert catalogue.locate("IMDB").path.read_text() == "text"
+    assert len(server.requests) == 2
+    assert not list(cache.folder().glob("*.download"))
+
+
 def test_first_use_downloads_and_second_does_not(server, tiny, capsys):
     server.use("good")
     tiny.check(open_dataset("cifar10"))

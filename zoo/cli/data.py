@@ -1,4 +1,4 @@
-"""`zoo data`: list, download, import and pack data sets."""
+"""`zoo data`: list, download, import, pack and time data sets."""
 
 import shlex
 from dataclasses import asdict
@@ -8,10 +8,12 @@ from typing import Annotated
 import typer
 
 from zoo.cli import options
+from zoo.cli.bench import Peer
 
-app = typer.Typer(help="List, download, import and pack data sets.", no_args_is_help=True)
+app = typer.Typer(help="List, download, import, pack and time data sets.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `zoo data list`.")]
+
 
 _RECIPES = {
     "tinyshakespeare": "char-rnn",
@@ -106,21 +108,53 @@ def pack(
     from zoo.datasets import open_dataset
     from zoo.datasets.pack import pack as write_shards
 
-    dataset = open_dataset(source, trust_code=True)
+    dataset = open_dataset(source, trust_code=True, split=False)
     out = out or Path(f"{dataset.name.partition('.')[0] or 'data'}-shards")
     write_shards(dataset, out, size, jpeg)
-    packed = open_dataset(out)
+    packed = open_dataset(out, split=False)
     size_on_disk = sum(file.stat().st_size for file in out.iterdir())
+    images, classes = len(packed.train) + len(packed.test), len(packed.classes)
     if as_json:
-        facts = {"path": packed.source, "bytes": size_on_disk, "skipped": dataset.skipped}
-        options.print_json(asdict(packed.info) | facts)
+        facts = {"path": packed.source, "images": images, "classes": classes}
+        options.print_json(facts | {"bytes": size_on_disk, "skipped": dataset.skipped})
         return
     skipped = f", and skipped {len(dataset.skipped):,} unreadable" if dataset.skipped else ""
     print(
-        f"Packed {len(packed.train):,} training and {len(packed.test):,} held-out images of "
-        f"{len(packed.classes):,} classes into {size_on_disk / 1e6:,.1f} MB{skipped}.\n"
+        f"Packed {images:,} images of {classes:,} classes into {size_on_disk / 1e6:,.1f} MB"
+        f"{skipped}.\n"
         f"Try: zoo train finetune --data {shlex.quote(packed.source)}"
     )
+
+
+@app.command()
+def bench(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Images, and perhaps their shards.")
+    ],
+    against: Annotated[
+        Peer | None, typer.Option(help="Also time PyTorch's DataLoader on the first PATH.")
+    ] = None,
+    size: Annotated[int, typer.Option(min=1, max=8192, help="The crop's side.")] = 224,
+    batch_size: Annotated[int, typer.Option(min=1)] = 32,
+    rounds: Annotated[int, typer.Option(min=1, help="Epochs to time.")] = 5,
+    as_json: options.AsJson = False,
+) -> None:
+    """Time the loader alone, with random resized crops and flips."""
+    from zoo.bench.loader import measure
+
+    results = measure(
+        sources, size=size, batch_size=batch_size, rounds=rounds, against_torch=bool(against)
+    )
+    if as_json:
+        options.print_json(results)
+        return
+    for result in results:
+        low, high = result["range"]
+        ratio = f"  {result['ratio']:.2f}x" if against else ""
+        print(
+            f"{result['side']:5} {result['images_per_second']:8,.0f} images/s "
+            f"({low:,.0f} to {high:,.0f}){ratio}  {result['data']}"
+        )
 
 
 def _say_ready(name: str) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO, BinaryIO, NamedTuple, cast
+from typing import IO, NamedTuple, cast
 
 from zoo.datasets.folders import MAX_DEPTH, is_junk
 from zoo.datasets.messages import note, reading, some
@@ -33,7 +33,7 @@ class _Entry(NamedTuple):
     file: IO[bytes] | None
 
 
-def open_regular(path: Path) -> BinaryIO:
+def open_regular(path: Path) -> io.BufferedReader:
     with reading(path):
         if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
             raise ZooError(f"{path} is not a regular file. Give the data set's own file or folder.")

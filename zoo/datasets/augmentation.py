@@ -89,13 +89,11 @@ class PixelDraws:
         tallest, widest = width / aspect * _ASPECT_RANGE, height * aspect * _ASPECT_RANGE
         return min(height, tallest), min(width, widest)
 
-    def crop(self, pixels: Pixels, aspect: float) -> Pixels:
-        """A view of the drawn box, whose width over height is near `aspect`."""
-        height, width, _ = pixels.shape
+    def box(self, height: int, width: int, aspect: float) -> tuple[int, int, int, int]:
+        """Top, left, height and width of the crop, whose width over height is near `aspect`."""
         rows, columns = (max(round(side), 1) for side in self.box_size(height, width, aspect))
         top = int(self._place[0] * (height - rows + 1))
-        left = int(self._place[1] * (width - columns + 1))
-        return pixels[top : top + rows, left : left + columns]
+        return top, int(self._place[1] * (width - columns + 1)), rows, columns
 
     def recolour(self, pixels: Pixels) -> Pixels:
         how = self._how

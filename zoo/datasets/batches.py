@@ -110,5 +110,7 @@ class BatchMaker:
         pixels = self.split.read(sample, reduction if self.training else None)
         if pixels is None:
             return None
-        pixels = how.stretch(draws.crop(pixels, columns / rows)) if random_crop else how.fit(pixels)
-        return draws.recolour(pixels)
+        if not random_crop:
+            return draws.recolour(how.fit(pixels))
+        top, left, height, width = draws.box(len(pixels), pixels.shape[1], columns / rows)
+        return draws.recolour(how.stretch(pixels[top : top + height, left : left + width]))

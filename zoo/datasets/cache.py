@@ -57,9 +57,14 @@ def locked(name: str) -> Iterator[None]:
 
 @contextmanager
 def atomic_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
-    """Yield an empty folder that becomes `path` only once it is whole."""
+    """Yield an empty folder that becomes `path` only once it is whole.
+
+    With `replace`, the caller holds the lock, so whatever is there or a killed writer left can go.
+    """
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        for stale in path.parent.glob(f".{path.name}.*.partial") if replace else ():
+            shutil.rmtree(stale)
         scratch = Path(tempfile.mkdtemp(".partial", f".{path.name}.", path.parent))
         try:
             (new := scratch / "new").mkdir()

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from zoo.datasets import digits, imagenet, importers
+from zoo.datasets import digits, folders, imagenet, importers
 from zoo.datasets.augmentation import Augmentation
 from zoo.datasets.entries import Arrays, Cached, Embedded, Folder, TextInfo
 from zoo.datasets.images import DatasetInfo
@@ -191,5 +191,5 @@ def locate(source: str) -> Located:
     if not isinstance(entry, Cached) or not isinstance(entry.info, TextInfo):
         raise ZooError(f"{name} holds images, not text. Choose a recipe for images.")
     folder = entry.fetch()
-    published = folder / entry.files[0].name
-    return Located(name, name, published if published.exists() else next(folder.glob("*/"), folder))
+    inner, files = folders.contents(folder)  # The published file, or the folder unpacked from it.
+    return Located(name, name, folder.joinpath(*(files or inner)[:1]))

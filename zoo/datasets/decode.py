@@ -45,7 +45,7 @@ _UPRIGHT = {
 _AS_STORED = (False, 1, 1)
 
 # Damaged EXIF is common and harmless, and Pillow's warnings do not name the file.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
+warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 class UnreadableImage(ZooError):
@@ -111,9 +111,10 @@ def as_bytes(values: NDArray[Any]) -> NDArray[np.uint8] | None:
 @contextmanager
 def _opened(picture: Picture) -> Iterator[Image.Image]:
     """The image, not yet decoded. Whatever goes wrong with it becomes `UnreadableImage`."""
-    from PIL import Image  # Slow to import, and sets in memory never need it.
+    from PIL import Image, UnidentifiedImageError  # Sets in memory never need to import it.
 
-    name, file = "an image", None
+    name = "an image"
+    file: BinaryIO | None = None
     with ExitStack() as stack:
         try:
             if isinstance(picture, Image.Image):
@@ -129,7 +130,7 @@ def _opened(picture: Picture) -> Iterator[Image.Image]:
             image = Image.open(file, formats=FORMATS)
             image.decodermaxblock = 2**20  # Each block takes the GIL again.
             yield image
-        except Image.UnidentifiedImageError as error:
+        except UnidentifiedImageError as error:
             raise UnreadableImage(name, _what_it_is(file)) from error
         except Exception as error:  # Pillow's decoders raise many kinds.
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -19,26 +19,21 @@ from zoo.errors import ZooError
 _IMAGES_AT_ONCE = 64
 
 
-def check_unused(out: Path) -> None:
-    if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
-        raise ZooError(f"{out} exists already. Choose another folder with --out, or delete it.")
-
-
 def pack(dataset: ImageDataset, out: Path, size: int = 256, jpeg: int | None = None) -> None:
     """Shrink each image's shorter side to `size`. Store its pixels, or a JPEG of that quality."""
     if not dataset.test.holds_pictures:
         raise ZooError(
             f"{dataset.source} does not hold grey or colour images. Train on it as it is."
         )
-    check_unused(out)
+    if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
+        raise ZooError(f"{out} exists already. Choose another folder with --out, or delete it.")
     total = len(dataset.train) + len(dataset.test)
     with atomic_folder(out) as folder, progress(f"Packing {total:,} images", total) as report:
 
         def samples(split: Split | StoredSplit, done: int) -> Iterator[shards.Sample]:
             def convert(sample: int) -> shards.Sample | None:
-                # As in the loader, held-out images are decoded at full scale.
-                reduction = (lambda *sides: min(sides) / size) if split is dataset.train else None
-                if (pixels := split.read(sample, reduction)) is None:
+                # Twice the size needed leaves almost no trace of a reduced decoding.
+                if (pixels := split.read(sample, lambda *sides: min(sides) / size / 2)) is None:
                     return None
                 name = split.name(sample).removeprefix(f"{dataset.source}/")
                 return name, int(split.labels[sample]), _stored(_shrunk(pixels, size), jpeg)
@@ -52,7 +47,8 @@ def pack(dataset: ImageDataset, out: Path, size: int = 256, jpeg: int | None = N
                 report(done := done + len(group))
 
         train, val = samples(dataset.train, 0), samples(dataset.test, len(dataset.train))
-        shards.write(folder, dataset.classes, train, val)
+        # Data without a held-out part stays undivided, so that it can also be scored whole.
+        shards.write(folder, dataset.classes, *((train, val) if len(dataset.train) else (val, ())))
 
 
 def _shrunk(pixels: Pixels, size: int) -> Pixels:

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -73,7 +74,7 @@ class Preprocessing:
         if self.mean_image is None:
             return None
         planes = np.frombuffer(base64.b64decode(self.mean_image), "<f4").reshape(self.image_shape)
-        return planes.transpose(1, 2, 0) / np.array(self.std, np.float32)
+        return (planes.transpose(1, 2, 0) / self.std).astype(np.float32)
 
     def finish(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
         """Subtract the mean image from normalised rows, and view them as NCHW."""
@@ -159,14 +160,19 @@ def prepare(
     An unreadable image raises, unless `skip` is given: that is told its position and the error,
     and the batch leaves it out.
     """
-    batch = preprocessing.empty_batch(len(images))
+    pictures = list(images)
+    batch = preprocessing.empty_batch(len(pictures))
+    # One Pillow image may be given twice, and two threads cannot both load it.
+    locks = {id(picture): threading.Lock() for picture in pictures}
 
     def fill(row: int) -> UnreadableImage | None:
         try:
             if preprocessing.takes_pictures:
-                image = preprocessing.fit(read_image(images[row]))
+                with locks[id(pictures[row])]:
+                    pixels = read_image(pictures[row])
+                image = preprocessing.fit(pixels)
             else:
-                image = _as_it_is(images[row], preprocessing)
+                image = _as_it_is(pictures[row], preprocessing)
         except UnreadableImage as error:
             if skip is None:
                 raise

@@ -105,7 +105,7 @@ class _Shards(Store):
         if hashlib.sha256(content).hexdigest() != sha256:
             raise ValueError(f"{split}.index has the wrong checksum")
         self._records = records = np.frombuffer(content, RECORD)
-        self._paths = []
+        self._paths: list[str] = []
         # A shard's last image ends where its file should.
         for last in records[np.flatnonzero(np.diff(records["shard"], append=-1))]:
             path = _shard_path(folder, split, len(self._paths))

@@ -5,7 +5,6 @@ import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import median_low
 from typing import Any, Self
 
 import numpy as np
@@ -154,7 +153,8 @@ class StoredSplit:
         channels = max(shape[0] for shape in shapes)
         (height, width), *others = {shape[1:] for shape in shapes}
         if others or max(height, width) > LARGEST_KEPT_SIDE:
-            height = width = min(median_low(min(shape[1:]) for shape in shapes), PHOTO_SIDE)
+            shorter_sides = sorted(min(shape[1:]) for shape in shapes)
+            height = width = min(shorter_sides[len(shapes) // 2], PHOTO_SIDE)
         return channels, height, width
 
     def name(self, sample: int) -> str:

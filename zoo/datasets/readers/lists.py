@@ -39,7 +39,7 @@ def read(path: Path) -> Parts:
     split = next((i for i, cell in enumerate(header) if table.heading(cell) in _SPLIT_HEADINGS), -1)
     what = _label_column(path, header, first[1], {where, split})
     tried = [_portable(cells[where]) for _, cells in _entries(path, _TRIED_PATHS) if cells[where:]]
-    files, labels, splits = Files(_root(path, tried)), Labels(), []
+    files, labels, splits = Files(_root(path, tried)), Labels(typed=True), []
     for line, cells in _entries(path):
         if len(cells) <= max(where, what, split) or not cells[where] or not cells[what]:
             raise ZooError(f"{path}, line {line}: a path or label is missing. Mend or delete it.")
@@ -106,17 +106,15 @@ def _root(path: Path, names: list[str]) -> Path:
     beside = [home / name for name in folders.contents(home)[0]]
     namesakes = [folder for folder in beside if folder.name.lower() in folders.words_of(path)]
     for candidates in ([home], namesakes, beside, [Path.cwd()]):
-        found = [folder for folder in candidates if any(_exists(folder / name) for name in names)]
+        found = [
+            folder for folder in candidates if any(map(os.path.isfile, map(folder.joinpath, names)))
+        ]
         if len(found) == 1:
             return found[0]
     raise ZooError(
         f"{path} lists images that are not there, such as {some([str(home / names[0])])}. "
         "Write the paths in full, or from the list's own folder."
     )
-
-
-def _exists(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113  # Unlike pathlib's, it never raises.
 
 
 def _split_number(path: Path, line: int, cell: str) -> int:

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.datasets import folders
-from zoo.datasets.classes import clean
 from zoo.datasets.messages import some
 from zoo.datasets.readers.arrays import as_parts, check_fits_in_memory
 from zoo.datasets.readers.parts import Labels, Parts
@@ -30,8 +29,9 @@ def read(train: Path, held_out: Path | None) -> Parts:
 
 def _read_file(path: Path) -> list[Pair]:
     try:
+        with zipfile.ZipFile(path) as archive:
+            check_fits_in_memory(path, sum(member.file_size for member in archive.infolist()))
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            check_fits_in_memory(path, sum(member.file_size for member in arrays.zip.infolist()))
             return _read_arrays(path, arrays)
     except (EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         if "pickle" in str(error):
@@ -88,13 +88,13 @@ def _labels(
     numbers = labels.astype(np.int64)
     if classes is None:
         return Labels(map(str, numbers.tolist()))
-    names = [clean(name) for name in classes.astype(str).ravel().tolist()]
+    names = classes.astype(str).ravel().tolist()
     if len(numbers) and not 0 <= numbers.min() <= numbers.max() < len(names):
         raise ZooError(
             f"{path} has {len(names)} class names, but labels from {numbers.min()} to "
             f"{numbers.max()}. Number the classes from 0."
         )
-    return Labels(names[number] for number in numbers.tolist())
+    return Labels((names[number] for number in numbers.tolist()), names)
 
 
 def _is_text(array: NDArray[Any]) -> bool:

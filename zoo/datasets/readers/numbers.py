@@ -1,7 +1,7 @@
 """A CSV of a label and numbers: pixels, or any other features."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -65,7 +65,10 @@ class _Table:
         rows = [cells for _, cells in islice(self.rows(), 2000)]
         found = [i for i in self.columns if not any(_is_number(row[i]) for row in rows)]
         if not found:
-            ends = {i: {row[i] for row in rows} for i in (self.columns[0], self.columns[-1])}
+            ends = {
+                i: {_class_name(row[i] or "?") for row in rows}
+                for i in (self.columns[0], self.columns[-1])
+            }
             found = [i for i, cells in ends.items() if _could_be_classes(cells, len(rows))]
             if flat_picture(len(self.columns) - 1):  # A pixel takes more values than a label.
                 few = [i for i in found if len(ends[i]) > 1]
@@ -88,12 +91,13 @@ class _Table:
 
     def _load_clean(self, label: int, features: list[int]) -> tuple[NDArray[np.float32], Labels]:
         """NumPy's parser is several times faster, but it takes only tidy files."""
-        labels = Labels()
+        labels = Labels(typed=True)
 
         def take_label(cell: str) -> int:
             labels.add(_class_name(cell))
             return 0
 
+        skipped: dict[int | str, Callable[[str], int]]
         skipped = dict.fromkeys(set(range(self.width)) - set(features), len)
         with table.open_text(self.path) as file:
             numbers = np.loadtxt(
@@ -110,7 +114,7 @@ class _Table:
         return numbers.take(features, axis=1), labels
 
     def _load_by_cell(self, label: int, features: list[int]) -> tuple[NDArray[np.float32], Labels]:
-        labels, rows, doubtful, decimal_commas = Labels(), [], "", False
+        labels, rows, doubtful, decimal_commas = Labels(typed=True), [], "", False
         for line, cells in self.rows():
             texts = [cells[column] for column in features]
             try:

@@ -29,7 +29,9 @@ def read(file: Path, class_name: str) -> Parts:
     file.open("rb").close()
     with _explained(file):
         names = runpy.run_path(str(file), run_name="zoo_own_data")
-    classes = {name: value for name, value in names.items() if inspect.isclass(value)}
+    classes: dict[str, Any] = {
+        name: value for name, value in names.items() if inspect.isclass(value)
+    }
     if class_name not in classes:
         raise ZooError(f"{file} has no class '{class_name}'. {did_you_mean(class_name, classes)}")
     if not all(hasattr(classes[class_name], method) for method in ("__len__", "__getitem__")):
@@ -67,7 +69,7 @@ class _Own(Store):
     def picture(self, index: int) -> Picture:
         with _explained(self._file):
             image, _ = self._item(index)
-            return np.asarray(image) if hasattr(image, "__array__") else image  # type: ignore[no-any-return]
+            return np.asarray(image) if hasattr(image, "__array__") else image
 
     def part(self) -> Part:
         dataset = self._dataset
@@ -75,7 +77,7 @@ class _Own(Store):
         if given is None or len(given) != len(dataset):
             given = map(self._label, range(len(dataset)))
         names = getattr(dataset, "classes", None)
-        members, labels = [], Labels()
+        members, labels = [], Labels(classes=names if isinstance(names, list | tuple) else ())
         for index, label in enumerate(given):
             if label is not _UNREADABLE:
                 members.append(index)

@@ -33,9 +33,17 @@ Parts = tuple[Part, Part | None]
 
 
 class Labels:
-    """Collects samples' class names, in eight bytes a sample."""
+    """Collects samples' class names, in eight bytes a sample.
 
-    def __init__(self, names: Iterable[str] = ()) -> None:
+    The classes are sorted, after any `classes` that the data lists itself. If people `typed` the
+    names, "Cat" and "cat" are one class, though "A" and "a" are two.
+    """
+
+    def __init__(
+        self, names: Iterable[str] = (), classes: Iterable[object] = (), *, typed: bool = False
+    ) -> None:
+        self._listed = [class_names.clean(str(name)) for name in classes]
+        self._typed = typed
         self._numbers: dict[str, int] = {}
         self._labels = array("q")
         for name in names:
@@ -46,7 +54,12 @@ class Labels:
 
     def part(self, images: NDArray[Any] | Store) -> Part:
         cleaned = [class_names.clean(name) for name in self._numbers]
-        classes = class_names.in_order(set(cleaned))
+        if self._typed:
+            first: dict[str, str] = {}
+            cleaned = [
+                first.setdefault(name.lower() if name[1:] else name, name) for name in cleaned
+            ]
+        classes = list(dict.fromkeys(self._listed + class_names.in_order(set(cleaned))))
         positions = {name: position for position, name in enumerate(classes)}
         renumbered = np.array([positions[name] for name in cleaned], np.int64)
         labels = renumbered[np.frombuffer(self._labels, np.int64)]

@@ -12,6 +12,7 @@ from zoo.datasets.readers.parts import Parts, assemble
 from zoo.errors import ZooError
 
 _PEEKED_MEMBERS = 16
+_CIFARS = ((cifar.is_among, cifar.read), (cifar100.is_among, cifar100.read))
 
 
 def read(path: Path, *, split: bool = True) -> ImageDataset:
@@ -39,18 +40,20 @@ def _read_file(path: Path) -> Parts | ImageDataset:
         return _read_pair(path, None)
     if folders.is_image(name):
         raise ZooError(f"{path} is one image. Give --data a folder with a folder for each class.")
+    if name.endswith(".py"):
+        raise ZooError(f"{path} is code. Name the data set's class in it, as in {path.name}:Class.")
     names = archive.first_names(path, _PEEKED_MEMBERS)
-    for reader in (cifar, cifar100):
-        if reader.is_among(names):
-            return reader.read(path)
+    for is_among, read_cifar in _CIFARS:
+        if is_among(names):
+            return read_cifar(path)
     return _read_folder(_unpacked(path))
 
 
 def _read_folder(folder: Path, depth: int = 0) -> Parts | ImageDataset:
     inner, files = folders.contents(folder)
-    for reader in (cifar, cifar100):
-        if reader.is_among([name.lower() for name in (*inner, *files)]):
-            return reader.read(folder)
+    for is_among, read_cifar in _CIFARS:
+        if is_among([name.lower() for name in (*inner, *files)]):
+            return read_cifar(folder)
     if shards.MANIFEST in files:
         return shards.read(folder)
     if any(map(idx.is_idx, files)) and not _has_images(folder):
@@ -58,6 +61,7 @@ def _read_folder(folder: Path, depth: int = 0) -> Parts | ImageDataset:
     if "data.mdb" in files:
         return _read_pair(folder, None)
     if chosen := _files_of_data(folder, inner, files):
+        note(f"Reading {' and '.join(path.name for path in chosen if path)} in {folder}.")
         return _read_pair(*chosen)
     if len(inner) == 1 and depth < folders.MAX_DEPTH and not any(map(folders.is_image, files)):
         # A folder around the data, as archives have, unless it is one class of images.
@@ -77,13 +81,22 @@ def _files_of_data(
         return folders.pair(databases)
     tables = [folder / name for name in files if name.lower().endswith(table.TABLE_ENDINGS)]
     if _has_images(folder):
-        # Class folders often come with lists of other things, so a list must be named as one.
-        names = {"labels", *folders.TRAINING_NAMES, *folders.HELD_OUT_NAMES}
-        in_classes = len(folders.contents(folders.split_folders(folder)[0])[0]) > 1
-        named = [path for path in tables if not in_classes or names & {*folders.words_of(path)}]
-        return folders.pair([path for path in named if lists.has_labelled_paths(path)])
+        return _lists_of_images(folder, tables)
     arrays = [folder / name for name in files if name.lower().endswith(".npz")]
     return folders.pair(arrays or [path for path in tables if "readme" not in path.name.lower()])
+
+
+def _lists_of_images(folder: Path, tables: list[Path]) -> tuple[Path, Path | None] | None:
+    """Class folders come with all sorts of lists. Only one named for training overrules them."""
+    train, held_out = folders.split_folders(folder)
+    in_classes = len(folders.contents(train)[0]) > 1
+    if in_classes and held_out:
+        return None
+    chosen = folders.pair([path for path in tables if lists.has_labelled_paths(path)])
+    names = {"labels", *folders.TRAINING_NAMES}
+    return (
+        None if chosen and in_classes and names.isdisjoint(folders.words_of(chosen[0])) else chosen
+    )
 
 
 def _has_images(folder: Path) -> bool:
@@ -112,6 +125,6 @@ def _unpacked(path: Path) -> Path:
         with cache.locked(name):
             if not folder.exists():
                 note(f"Unpacking {path} into {folder}")
-                with cache.atomic_folder(folder) as partial:
+                with cache.atomic_folder(folder, replace=True) as partial:
                     archive.unpack(path, partial)
     return folder
