@@ -1,8 +1,9 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.26)
 project(zoo LANGUAGES CXX)
 
 set(ZOO_ISAS "all" CACHE STRING
     "Instruction sets to build: a list of names, 'all', 'native' (this machine's best) or 'emulated'")
+option(ZOO_CUDA "Also build the CUDA module" OFF)
 option(ZOO_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -18,7 +19,7 @@ find_package(pybind11 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 include_directories(csrc ${PROJECT_BINARY_DIR})
-add_compile_options(-Wall -Wextra -Wno-psabi $<$<BOOL:${ZOO_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi;$<$<BOOL:${ZOO_WERROR}>:-Werror>>")
 
 # Best first.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
@@ -69,3 +70,7 @@ install(TARGETS _core DESTINATION zoo/engine)
 file(GLOB image_sources CONFIGURE_DEPENDS csrc/image/*.cpp)
 pybind11_add_module(_image csrc/bindings/image.cpp ${image_sources})
 install(TARGETS _image DESTINATION zoo/datasets)
+
+if(ZOO_CUDA)
+  add_subdirectory(csrc/cuda)
+endif()

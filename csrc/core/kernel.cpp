@@ -6,6 +6,11 @@ const std::vector<int64_t>& KernelSpec::list(const char* name) const { return se
 
 int64_t KernelSpec::get(const char* name, size_t position) const { return list(name).at(position); }
 
+std::string describe_bad_index(int64_t index, int64_t length) {
+  return "index " + std::to_string(index) + " is out of range for a dimension of size " +
+         std::to_string(length);
+}
+
 Kernel::~Kernel() = default;
 
 size_t Kernel::reserve(size_t bytes) {

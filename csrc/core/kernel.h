@@ -38,6 +38,8 @@ class Kernel {
   size_t reserve(size_t bytes);
 };
 
+std::string describe_bad_index(int64_t index, int64_t length);
+
 using KernelFactory = std::unique_ptr<Kernel> (*)(const KernelSpec&);
 
 // All that one build of the kernels, for one instruction set, offers.
