@@ -1,19 +1,29 @@
-"""A trained model, from a run folder or a weights file."""
+"""What a MODEL argument means: a run folder, a weights file, an ONNX file or a pretrained name."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from zoo import engine
 from zoo.engine import nn
 from zoo.errors import ZooError
+from zoo.inference.pretrained import location, read_pretrained
+from zoo.models import pretrained
 from zoo.models.own import ModelCode, split_reference
 from zoo.recipes import Recipe, validate_recipe
 from zoo.recipes.build import build_model
-from zoo.weights import Weights, load_into, read_weights
+from zoo.weights import Weights, read_weights
+from zoo.weights.tensors import check_fit
 
 BEST_FILE = "best.safetensors"
 LAST_FILE = "last.safetensors"
 CODE_FILE = "model.py"
+OTHER_FORMATS = dict.fromkeys(
+    (".caffemodel", ".prototxt"), "part of a Caffe model. Convert it with `zoo convert caffe`."
+) | dict.fromkeys(
+    (".pt", ".pth"), "a PyTorch pickle, which zoo never loads. Export the model to ONNX."
+)
 
 
 @dataclass(frozen=True)
@@ -46,20 +56,49 @@ class SavedModel:
             f"Put the run folder's unedited {CODE_FILE} beside the weights file."
         )
 
-    def build(self, code: ModelCode | None) -> nn.Module:
-        header = self.weights.header
-        model = build_model(self.recipe.model, code, header.image_shape, len(header.classes))
-        load_into(model, self.weights.model, self.path)
+    def build(self, code: ModelCode | None, *, share: bool = False) -> nn.Module:
+        """The model, with its weights. With `share`, it may use their memory, not a copy."""
+        weights, header = self.weights, self.weights.header
+        if weights.graph is not None:
+            from zoo.convert import onnx_import  # The onnx package is slow to import.
+
+            return onnx_import.build(weights, str(self.path))
+        # A user's model may draw values that it does not save, so only ours skip their draws.
+        with nullcontext() if code else nn.init.skipped():
+            sizes = len(header.classes), len(header.vocabulary)
+            model = build_model(self.recipe.model, code, header.image_shape, *sizes)
+        check_fit(model.state_dict(), weights.model, self.path)
+        state = {name: engine.from_numpy(array) for name, array in weights.model.items()}
+        model.load_state_dict(state, assign=share and code is None)
         return model
 
 
 def open_model(name: str | Path) -> SavedModel:
-    """Open a weights file, or a run folder's best weights (its last, before any validation)."""
-    path = Path(name)
-    for file in filter(os.path.isfile, (path, path / BEST_FILE, path / LAST_FILE)):
-        weights = read_weights(file)
-        return SavedModel(file, weights, validate_recipe(weights.header.recipe, str(file)))
-    raise ZooError(
-        f"{name} is neither a weights file nor a run folder that holds one. "
-        "`zoo train` prints its run folder, such as runs/resnet-1."
-    )
+    """Open a MODEL. A run folder stands for its best weights, or its last before any validation.
+
+    A file or run folder comes before a pretrained model of the same name.
+    """
+    path = Path(os.path.expanduser(name))  # noqa: PTH111  # pathlib's raises for an unknown user.
+    file = next(filter(os.path.isfile, (path, path / BEST_FILE, path / LAST_FILE)), None)
+    if file is not None:
+        weights = _read(file)
+    elif entry := pretrained.find(str(name)):
+        file, weights = location(entry), read_pretrained(entry)
+    else:
+        raise ZooError(
+            f"{name} is neither a weights file nor a run folder that holds one. "
+            "`zoo train` prints its run folder, such as runs/resnet-1. "
+            f"The pretrained models are {', '.join(pretrained.PRETRAINED)}."
+        )
+    return SavedModel(file, weights, validate_recipe(weights.header.recipe, str(file)))
+
+
+def _read(file: Path) -> Weights:
+    ending = file.suffix.lower()
+    if ending == ".onnx":
+        from zoo.convert import onnx_import
+
+        return onnx_import.read_weights(file)
+    if ending in OTHER_FORMATS:
+        raise ZooError(f"{file} is {OTHER_FORMATS[ending]}")
+    return read_weights(file)
