@@ -33,6 +33,7 @@ app.command()(recipes.new)
 app.command()(bench.bench)
 app.command()(bench.profile)
 app.command()(doctor.doctor)
+app.command()(convert.export)
 app.add_typer(data.app, name="data")
 app.add_typer(convert.app, name="convert")
 
