@@ -80,7 +80,7 @@ def test_characters_come_back_from_their_numbers(text):
 )
 def test_tables_as_people_save_them(tmp_path, content):
     write(tmp_path, {"reviews.csv": content})
-    data = open_labelled_texts(str(tmp_path / "reviews.csv"))
+    data = open_labelled_texts(str(tmp_path / "reviews.csv")).divided()
     assert pairs(data) == sorted(PAIRS)
     assert (data.classes, sorted(data.test.labels)) == (("bad", "good"), [0, 1])
 
@@ -107,14 +107,14 @@ def test_unclear_columns_must_be_named(tmp_path):
 )
 def test_bad_labelled_texts_are_explained(tmp_path, files, message):
     with pytest.raises(ZooError, match=message):
-        open_labelled_texts(write(tmp_path, files))
+        open_labelled_texts(write(tmp_path, files)).divided()
 
 
 def test_class_folders(tmp_path):
     files = {f"{label}/{n}.txt": text for n, (text, label) in enumerate(PAIRS)}
     source = write(tmp_path, files | {"README": "Not a review"})
     assert pairs(open_labelled_texts(source)) == sorted(PAIRS)
-    assert len(open_labelled_texts(source, split=False).test) == len(PAIRS)
+    assert len(open_labelled_texts(source).for_scoring().test) == len(PAIRS)
 
 
 def test_imdb_reads_alike_packed_and_unpacked(tmp_path):

@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import compress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self
@@ -52,18 +52,31 @@ class Texts:
 class LabelledTexts:
     name: str
     source: str
+    fingerprint: str
     classes: tuple[str, ...]
     train: Texts
     test: Texts
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of every text and label. Checkpoints store it, so it must never change."""
-        digest = hashlib.sha256()
-        for split in (self.train, self.test):
-            for pair in zip(split.texts, split.labels.tolist(), strict=True):
-                digest.update(json.dumps(pair).encode())
-        return digest.hexdigest()[:16]
+    def divided(self) -> Self:
+        """For training. Data without a held-out part of its own holds out a fifth."""
+        if len(self.classes) < 2:
+            raise ZooError(
+                f"{self.source} has only the class '{self.classes[0]}'. "
+                "A classifier needs two or more."
+            )
+        if len(self.test):
+            return self
+        chosen = hold_out(self.train.labels)
+        if not chosen.any():
+            raise ZooError(
+                f"No two texts in {self.source} share a class, so none can be held out. "
+                "Add texts or, in a table, name the right column with task.label_column=NAME."
+            )
+        return replace(self, train=self.train.where(~chosen), test=self.train.where(chosen))
+
+    def for_scoring(self) -> Self:
+        """Data without a held-out part of its own is held out whole."""
+        return self if len(self.test) else replace(self, train=self.test, test=self.train)
 
     def matched(self, known: Sequence[str]) -> Self:
         """The same texts, with their labels numbered as a trained model's classes are."""
@@ -75,10 +88,8 @@ class LabelledTexts:
         return replace(self, classes=tuple(known), train=train, test=test)
 
 
-def open_labelled_texts(
-    source: str, columns: Columns | None = None, *, split: bool = True
-) -> LabelledTexts:
-    """Data without a held-out part of its own holds out a fifth; or all, unless `split`."""
+def open_labelled_texts(source: str, columns: Columns | None = None) -> LabelledTexts:
+    """A catalogue name or a path. `test` is empty unless the data has a held-out part."""
     name, source, path = catalogue.locate(source)
     train, held_out = _read(path, columns or Columns())
     # "Spam" and "spam" are one class, under its commonest spelling.
@@ -91,18 +102,11 @@ def open_labelled_texts(
         labels = [numbers[label.casefold()] for _, label in pairs]
         return Texts([text for text, _ in pairs], np.array(labels, np.int64))
 
-    first, second = numbered(train), numbered(held_out)
-    if split and len(names) < 2:
-        raise ZooError(f"{path} has only the class '{names[0]}'. A classifier needs two or more.")
-    if not held_out:
-        chosen = hold_out(first.labels) if split else np.ones(len(first), bool)
-        first, second = first.where(~chosen), first.where(chosen)
-    if not len(second):
-        raise ZooError(
-            f"No two texts in {path} share a class, so none can be held out. "
-            "Add texts or, in a table, name the right column with task.label_column=NAME."
-        )
-    return LabelledTexts(name, source, names, first, second)
+    digest = hashlib.sha256()  # Checkpoints store it, so it must never change.
+    for pair in (len(train), *train, *held_out):
+        digest.update(json.dumps(pair).encode())
+    fingerprint = digest.hexdigest()[:16]
+    return LabelledTexts(name, source, fingerprint, names, numbered(train), numbered(held_out))
 
 
 def _read(path: Path, columns: Columns) -> tuple[Pairs, Pairs]:

@@ -14,8 +14,6 @@ from zoo.datasets import archive, catalogue, folders
 from zoo.datasets.messages import reading, some
 from zoo.errors import ZooError
 
-HELD_OUT = 0.1
-
 
 def decode_text(raw: bytes, where: object) -> str:
     """The text without a byte-order mark, with Unix line ends and composed accents."""
@@ -49,11 +47,12 @@ def read_text_file(path: Path) -> str:
 
 @dataclass(frozen=True, eq=False)
 class TextDataset:
-    """One long text, whose last tenth is held out."""
+    """One long text, of which the last part is held out."""
 
     name: str
     source: str
     text: str
+    held_out: float = 0.1
 
     @cached_property
     def characters(self) -> tuple[str, ...]:
@@ -61,7 +60,7 @@ class TextDataset:
 
     @property
     def train_size(self) -> int:
-        return int(len(self.text) * (1 - HELD_OUT))
+        return int(len(self.text) * (1 - self.held_out))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,5 +1,6 @@
 """New text and images, from the models that can make them."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -31,6 +32,8 @@ def sample_text(
 
     A temperature of 0 always takes the likeliest. Without a prompt, the text starts a new line.
     """
+    if not 0 <= temperature < math.inf:
+        raise ZooError(f"The temperature must be a finite number from 0 up, not {temperature}.")
     start = tidy(prompt) or ("\n" if "\n" in vocabulary else vocabulary[0])
     tokens = encode_characters(start, vocabulary, "The prompt").tolist()
     random = np.random.default_rng(seed)
@@ -69,7 +72,19 @@ def choose(
     return int(allowed[noisy.argmax()])
 
 
-def sample_rbm(rbm: RBM, count: int, steps: int = GIBBS_STEPS) -> NDArray[np.float32]:
+def sample_images(
+    model: RBM | GAN, count: int = 64, *, steps: int = GIBBS_STEPS, seed: int | None = None
+) -> NDArray[np.float32]:
+    """Images (N, C, H, W) with pixels from 0 to 1. `steps` is for an RBM."""
+    if seed is not None:
+        engine.manual_seed(seed)
+    images = sample_rbm(model, count, steps) if isinstance(model, RBM) else sample_gan(model, count)
+    if not np.isfinite(images).all():
+        raise ZooError("The model gives NaN or infinite pixels. Use other weights.")
+    return images
+
+
+def sample_rbm(rbm: RBM, count: int, steps: int) -> NDArray[np.float32]:
     """The pixels' means at the end of `count` Gibbs chains.
 
     A trained RBM mixes slowly, and a chain that starts from noise stays in the first mode that it

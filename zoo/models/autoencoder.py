@@ -59,6 +59,14 @@ class Autoencoder(nn.Module):
         machine.weight, machine.hidden_bias, machine.visible_bias = down.weight, down.bias, up.bias
         return machine
 
+    def reconstruct_by_machines(self, images: Tensor, depth: int) -> Tensor:
+        """What the first `depth` layers would give back if they were unrolled now."""
+        x = self.encode(images) if depth == len(self.encoder) else self.activities(images, depth)
+        for index in reversed(range(depth)):
+            weight, bias = self.encoder[index].weight, self.decoder[index].bias
+            x = nn.functional.linear(x, weight.T, bias).sigmoid()
+        return x.float().reshape(images.shape)
+
     def unroll(self) -> None:
         """Give each decoder layer the transpose of its encoder layer's weights."""
         with engine.no_grad():

@@ -26,7 +26,8 @@ class CharRNN(nn.Module):
         self.cell = cell
         recurrent = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}[cell]
         self.embedding = nn.Embedding(vocabulary_size, embedding)
-        self.rnn = recurrent(embedding, hidden, layers, dropout=dropout if layers > 1 else 0.0)
+        between = dropout if layers > 1 else 0.0
+        self.rnn = recurrent(embedding, hidden, layers, batch_first=True, dropout=between)
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(hidden, vocabulary_size)
 
@@ -43,6 +44,6 @@ class CharRNN(nn.Module):
         """
         start = tuple(part.transpose(0, 1) for part in state)
         is_lstm = self.cell == "lstm"
-        outputs, end = self.rnn(self.embedding(tokens.T), start if is_lstm else start[0])
-        logits = self.head(self.dropout(outputs)).transpose(0, 1)
+        outputs, end = self.rnn(self.embedding(tokens), start if is_lstm else start[0])
+        logits = self.head(self.dropout(outputs))
         return logits, tuple(part.transpose(0, 1) for part in (end if is_lstm else (end,)))

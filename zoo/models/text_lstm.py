@@ -26,13 +26,20 @@ class TextLSTM(nn.Module):
         # A rare word gets too few updates to outgrow the default deviation of 1.
         nn.init.normal_(self.embedding.weight, std=0.05)
         between = dropout if layers > 1 else 0.0
-        self.rnn = nn.LSTM(embedding, hidden, layers, dropout=between, bidirectional=bidirectional)
+        self.rnn = nn.LSTM(
+            embedding,
+            hidden,
+            layers,
+            batch_first=True,
+            dropout=between,
+            bidirectional=bidirectional,
+        )
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(hidden * (2 if bidirectional else 1), classes)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         """`tokens` is (texts, words), and holds anything past each text's length."""
-        outputs, _ = self.rnn(self.dropout(self.embedding(tokens.T)), lengths=lengths)
+        outputs, _ = self.rnn(self.dropout(self.embedding(tokens)), lengths=lengths)
         # Outputs past the end are 0, so with a floor of 0 the padding cannot matter.
-        logits: Tensor = self.head(self.dropout(outputs.amax(0).relu()))
+        logits: Tensor = self.head(self.dropout(outputs.amax(1).relu()))
         return logits

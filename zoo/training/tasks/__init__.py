@@ -8,6 +8,11 @@ from zoo.training.tasks.task import Task
 
 TASKS = {
     "classify": "classify:ImageClassification",
+    "classify-text": "classify_text:TextClassification",
+    "language": "language:LanguageTask",
+    "rbm": "rbm:RBMTask",
+    "autoencoder": "autoencoder:AutoencoderTask",
+    "gan": "gan:GANTask",
 }
 
 
