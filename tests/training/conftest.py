@@ -1,5 +1,9 @@
+import signal
+
 import pytest
-from zoo_command import SHORT_RUN, succeed
+from zoo_command import SHORT_RUN, run, succeed
+
+from zoo.training.trainer import Trainer
 
 
 @pytest.fixture(autouse=True)
@@ -20,3 +24,22 @@ def finished_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("finished") / "run"
     succeed(*SHORT_RUN, "--out", folder)
     return folder
+
+
+@pytest.fixture
+def stop_after(monkeypatch):
+    """Run a command in this process, and press Ctrl-C during one of its steps."""
+
+    def stop_after(step, *arguments):
+        take_step = Trainer.take_step
+
+        def interrupted(trainer, batch):
+            if trainer.step + 1 == step:
+                signal.raise_signal(signal.SIGINT)
+            return take_step(trainer, batch)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Trainer, "take_step", interrupted)
+            assert run(*arguments).status == 130
+
+    return stop_after

@@ -11,6 +11,7 @@ from zoo.recipes import builtin_recipes, load_recipe, parse_override
 from zoo.recipes.build import build_schedule
 from zoo.recipes.schema import KEYS
 from zoo.recipes.syntax import dump_yaml, parse_yaml
+from zoo.training.tasks import find_task
 
 MINIMAL = "model: cifar-resnet\ndata: digits\n"
 
@@ -24,12 +25,23 @@ def resnet(*overrides):
     return load_recipe("resnet", [parse_override(override) for override in overrides])
 
 
-def test_every_builtin_recipe_is_listed_and_builds():
-    assert list(builtin_recipes()) == ["cifar10/resnet", "cifar10/vgg"]
-    assert [row["name"] for row in report("list")] == list(builtin_recipes())
-    for name in builtin_recipes():
-        assert name in succeed("list").out
-        assert report("show", name)["layers"][-1]["output_shape"] == [10]
+def test_every_builtin_recipe_is_listed_and_suits_its_task():
+    names = list(builtin_recipes())
+    assert {"cifar10/resnet", "cifar10/vgg", "imagenet/resnet", "finetune"} <= set(names)
+    rows = report("list")
+    assert [row["name"] for row in rows] == names
+    for row in rows:
+        recipe = load_recipe(row["name"])
+        assert find_task(recipe)
+        assert load_recipe(row["short_name"]) == recipe
+    short = {row["name"]: row["short_name"] for row in rows}
+    assert (short["cifar10/resnet"], short["imagenet/resnet"]) == ("resnet", "imagenet/resnet")
+    assert "cifar10/vgg" in succeed("list").out
+
+
+@pytest.mark.parametrize("name", ["resnet", "vgg"])
+def test_show_needs_no_download(name):
+    assert report("show", name)["layers"][-1]["output_shape"] == [10]
 
 
 def test_the_docs_name_every_key():
@@ -138,6 +150,17 @@ def test_bad_files_are_refused_by_name(text, message):
         ("lr=0,1", "optimizer.lr should be a number, not '0,1'"),
         ("epochs=true", "epochs: should be a number, not true"),
         ("epochs=2.5", "epochs should be a whole number"),
+        ("task=clasify", "Did you mean 'classify'?"),
+        ("task.window=3", "no key 'task.window'"),
+        ("freeze=layer9", "no layer with weights called 'layer9'"),
+        ("freeze=head,body", "leaves nothing to train"),
+        ("groups=[{parameters: fc, lr: -1}]", "group 1: optimizer.lr should be greater than 0"),
+        ("groups=[{parameters: fc, betas: [0, 0]}]", "sgd has no betas"),
+        ("groups=[{parameters: fx}]", "no layer with weights called 'fx'"),
+        ("balance=wieghts", "Did you mean 'weights'?"),
+        ("flip=sometimes", "augmentation.flip: should be true, false or alternate"),
+        ("strategy=top", "Did you mean 'topk'?"),
+        ("model=init", "Name one with --init"),
         ("epochs", "Write key=value"),
     ],
 )

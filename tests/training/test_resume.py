@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from zoo_command import SHORT_RUN, assert_same_run, fail, process_arguments, run, succeed
+from zoo_command import SHORT_RUN, assert_same_run, fail, process_arguments, succeed
 
 from zoo import engine
 from zoo.datasets import Split, open_dataset
@@ -47,25 +47,6 @@ def signal_at(function, call, number, checkpoint_seconds):
 
 def saved_step():
     return read_weights(Path("run/last.safetensors")).header.step
-
-
-@pytest.fixture
-def stop_after(monkeypatch):
-    """Run a command in this process, and press Ctrl-C during one of its steps."""
-
-    def stop_after(step, *arguments):
-        take_step = Trainer.take_step
-
-        def interrupted(trainer, batch):
-            if trainer.step + 1 == step:
-                signal.raise_signal(signal.SIGINT)
-            return take_step(trainer, batch)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(Trainer, "take_step", interrupted)
-            assert run(*arguments).status == 130
-
-    return stop_after
 
 
 @pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 8), (signal.SIGTERM, 12)])
@@ -141,7 +122,8 @@ def test_on_another_machine_it_keeps_its_precision_and_says_what_differs(stop_af
     stop_after(17, *SHORT_RUN, "--out", "run")
     threads, isa = engine.get_num_threads(), engine.cpu.isa()
     monkeypatch.setattr(engine.cpu, "has_bfloat16", lambda: True)
-    other = {"threads": "999", "instruction set": "other", "mode": "compiled"}
+    other = {"device": "cpu", "workers": "1", "threads": "999", "instruction set": "other"}
+    other["mode"] = "compiled"
     monkeypatch.setattr(Trainer, "environment", other)
     said = succeed("train", "--resume", "run").err
     assert "Engine   fp32" in said

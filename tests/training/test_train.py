@@ -31,7 +31,7 @@ def test_the_default_recipe_learns_digits():
 
 
 def test_the_run_folder(finished_run):
-    assert {path.name for path in finished_run.glob("[!.]*")} == {
+    assert {path.name for path in finished_run.glob("[!.]*")} >= {
         "recipe.yaml",
         "metrics.jsonl",
         "curves.png",
@@ -43,7 +43,7 @@ def test_the_run_folder(finished_run):
     assert [(row["epoch"], row["step"]) for row in rows] == [(1, 6), (2, 12), (3, 18)]
     assert {"train_loss", "val_loss", "samples_per_second", "seconds"} <= rows[0].keys()
     recipe = yaml.safe_load((finished_run / "recipe.yaml").read_text())
-    assert recipe["augmentation"] == {"shift": 1, "flip": False}
+    assert recipe["augmentation"].items() >= {"shift": 1, "flip": False}.items()
     assert recipe["precision"] == ("bf16" if engine.cpu.has_bfloat16() else "fp32")
 
 

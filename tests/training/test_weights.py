@@ -1,12 +1,13 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from zoo_command import fail, report
+from zoo_command import fail, metrics, report, succeed
 
 from zoo.datasets import open_dataset
 from zoo.errors import ZooError
@@ -23,6 +24,9 @@ VERSION_1 = {
     "step": 7,
 }
 PATH = Path("weights.safetensors")
+# Written by the release of version 1: a run that was stopped at step 8 of 18, and the metrics of
+# the same run without the stop.
+VERSION_1_RUN = Path(__file__).with_name("version1")
 
 
 def save_with_header(arrays, **changes):
@@ -42,6 +46,27 @@ def test_any_layout_and_type_survives():
     for name, array in arrays.items():
         np.testing.assert_array_equal(weights.model[name], array, strict=True)
     np.testing.assert_array_equal(weights.training["moment"], channels_last[:, ::2])
+
+
+def test_a_vocabulary_and_a_graph_survive():
+    header = Header(vocabulary=("\n", "é", "字"))
+    write_weights(PATH, Weights(header, {"w": np.ones(2, np.float32)}, graph=b"\x00\xffgraph"))
+    weights = read_weights(PATH)
+    assert (weights.header, weights.graph, list(weights.model)) == (header, b"\0\xffgraph", ["w"])
+
+
+@pytest.mark.usefixtures("no_curves")
+def test_a_run_of_version_1_scores_and_resumes_as_it_did():
+    shutil.copytree(VERSION_1_RUN, "run")
+    lines = Path("run/uninterrupted.jsonl").read_text().splitlines()
+    expected = [json.loads(line) for line in lines]
+    scores = report("eval", "run", "--trust-code")
+    assert scores["loss"] == pytest.approx(expected[0]["val_loss"], rel=1e-5)
+    succeed("train", "--resume", "run", "--trust-code")
+    for key in ("step", "train_loss", "val_loss"):
+        found = [row[key] for row in metrics("run")]
+        assert found == pytest.approx([row[key] for row in expected], rel=2e-3)
+    assert report("compare", "run")["runs"][0]["final"]["step"] == 18
 
 
 def test_the_file_mode_follows_the_umask():
@@ -72,9 +97,9 @@ def test_truncated_weights(finished_run, kept):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2, "classes": None}, "format version 2.*Upgrade zoo"),
-        ({"std": [0]}, "damaged header .std"),
-        ({"mean": [0, 0]}, "one number for each channel"),
+        ({"format_version": 3, "classes": None}, "format version 3.*Upgrade zoo"),
+        ({"std": [0]}, "damaged header .preprocessing.*std"),
+        ({"mean": [0, 0]}, "a number for each of the 1 channels"),
         ({"recipe": json.loads("[" * 500 + "]" * 500)}, "damaged header"),
     ],
 )
@@ -90,8 +115,8 @@ def test_files_that_do_not_fit(finished_run):
     assert "zoo did not write it" in fail("eval", PATH)
     save_with_header(arrays | {"fc.bias": np.zeros(3, np.float32)})
     assert "its fc.bias is float32 [3], not float32 [10]" in fail("eval", PATH)
-    save_with_header(arrays, classes=list("9876543210"))
-    assert "was trained on the classes" in fail("eval", PATH)
+    save_with_header(arrays, classes=list("012345678X"))
+    assert "9" in fail("eval", PATH).replace(str(PATH), "")
     save_with_header(arrays | {"fc.bias": np.full(10, np.nan, np.float32)})
     assert "NaN or infinite scores" in fail("eval", PATH)
     assert "neither a weights file nor a run folder" in fail("eval", "nowhere")

@@ -11,7 +11,6 @@ from zoo.errors import ZooError, did_you_mean
 from zoo.models import pretrained
 from zoo.models.own import split_reference
 from zoo.recipes.schema import KEYS, SECTIONS, Recipe
-from zoo.recipes.syntax import MAX_BYTES, parse_yaml
 from zoo.recipes.validate import option_keys, validate_recipe
 
 Override = tuple[str, Any]
@@ -43,6 +42,8 @@ def _short_names(names: Collection[str]) -> dict[str, str]:
 
 def parse_override(text: str) -> Override:
     """Split `key=value`, and read the value as a recipe file's would be read."""
+    from zoo.recipes.syntax import parse_yaml  # Using saved weights needs no YAML, nor its import.
+
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise ZooError(f"'{text}' is not an override. Write key=value, such as model.depth=32.")
@@ -112,6 +113,8 @@ def _find(name: str) -> Path:
 
 
 def _read(path: Path, origin: str) -> dict[str, Any]:
+    from zoo.recipes.syntax import MAX_BYTES, parse_yaml
+
     try:
         with path.open("rb") as file:
             values = parse_yaml(file.read(MAX_BYTES + 1), origin)

@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from zoo.errors import did_you_mean
 
@@ -15,6 +24,15 @@ def _not_boolean(value: Any) -> Any:
 
 def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
+
+
+def _flip(value: Any) -> bool | str:
+    if _lower(value) == "alternate":
+        return "alternate"
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise ValueError(f"should be true, false or alternate, not {value!r}.") from None
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -67,7 +85,7 @@ class Augmentation(Section):
 
     shift: Annotated[int, Field(ge=0, le=1024), _Number] | None = None
     padding: Annotated[Literal["black", "reflect"], AnyCase] | None = None
-    flip: Annotated[bool | Literal["alternate"], AnyCase] | None = None
+    flip: Annotated[bool | str, PlainValidator(_flip)] | None = None
     vertical_flip: bool | None = None
     quarter_turns: bool | None = None
     crop_area: Portion | None = None
@@ -108,6 +126,14 @@ class Optimizer(Choice):
         "rmsprop": {"lr": 1e-2, "alpha": 0.99, "momentum": 0.0, "eps": 1e-8, "weight_decay": 0.0},
         "adam": {"lr": 1e-3, "betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0},
         "adamw": {"lr": 1e-3, "betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 1e-2},
+        "muon": {
+            "lr": 1e-3,
+            "momentum": 0.95,
+            "nesterov": True,
+            "ns_steps": 5,
+            "normalise": False,
+            "weight_decay": 0.1,
+        },
     }
     lr: Positive
     momentum: Fraction | None = None
@@ -115,6 +141,8 @@ class Optimizer(Choice):
     alpha: Fraction | None = None
     betas: tuple[Fraction, Fraction] | None = None
     eps: Positive | None = None
+    ns_steps: Annotated[int, Field(ge=1, le=99), _Number] | None = None
+    normalise: bool | None = None
     weight_decay: NonNegative
 
     @model_validator(mode="after")

@@ -7,13 +7,13 @@ from zoo.engine import distributed, nn
 from zoo.errors import ZooError
 from zoo.inference import SavedModel, open_model
 from zoo.models import pretrained
-from zoo.models.heads import replace_head
 from zoo.models.own import ModelCode
 from zoo.recipes import Recipe, validate_recipe
-from zoo.recipes.build import build_model, read_code
+from zoo.recipes.build import build_model, build_optimizer, read_code
 from zoo.recipes.groups import freeze, select
 from zoo.recipes.load import needs_download
 from zoo.recipes.schema import MODEL_OF_INIT
+from zoo.training.imported import IMPORTED, build_classifier, completed
 from zoo.training.layers import trace_layers
 from zoo.training.precision import resolve_precision
 from zoo.training.runtime import Runtime
@@ -21,7 +21,6 @@ from zoo.training.tasks import Task, find_task
 from zoo.training.trainer import Trainer
 from zoo.weights import Inputs, load_into, to_arrays
 
-IMPORTED = "onnx"
 # Enlarging tiny images to a pretrained model's full size triples the work and adds no detail.
 TINY_IMAGES = 96
 SIZE_FOR_TINY_IMAGES = 128
@@ -36,7 +35,7 @@ class Blueprint:
         if takes_model and not recipe.init:
             raise ZooError("This recipe trains the model of its init. Name one with --init MODEL.")
         with distributed.first_on_machine():
-            self.initial = initial = open_model(recipe.init) if recipe.init else None
+            self.initial = initial = completed(open_model(recipe.init)) if recipe.init else None
         self.header = initial.weights.header if initial else None
         if initial and takes_model:
             self.code = initial.find_code(trusted=trusted)
@@ -59,7 +58,7 @@ class Blueprint:
         new_head = bool(inputs.classes and self.header and self.header.classes != inputs.classes)
         engine.manual_seed(recipe.seed)
         if initial and recipe.model.name == IMPORTED:
-            model = _build_imported(initial, len(inputs.classes) if new_head else None)
+            model = build_classifier(initial, len(inputs.classes) if new_head else None)
         else:
             facts = (inputs.image_shape, len(inputs.classes), len(inputs.vocabulary))
             model = build_model(recipe.model, self.code, *facts)
@@ -67,6 +66,11 @@ class Blueprint:
                 state, head = model.state_dict(), select(model, ["head"] * new_head, "init")
                 fresh = to_arrays({name: state[name] for name in head})
                 load_into(model, initial.weights.model | fresh, initial.path)
+        if not isinstance(model, kind := self.task.model_kind):
+            raise ZooError(
+                f"The task {recipe.task.name} trains a {kind.__name__} or a subclass of it, not a "
+                f"{type(model).__name__}. Change model.name or task.name."
+            )
         return model
 
 
@@ -74,7 +78,9 @@ def new_trainer(recipe: Recipe, device: str, *, eager: bool, trusted: bool) -> T
     require_data(recipe)
     plan = Blueprint(recipe, trusted=trusted)
     if needs_download(recipe.data):  # Mistakes are found first.
-        _prepare(plan.build(plan.preview()), plan.recipe)
+        trial = _prepare(plan.build(plan.preview()), plan.recipe)
+        build_optimizer(recipe.optimizer, trial, recipe.groups or ())
+        del trial
     with distributed.first_on_machine():
         data = plan.task.open_data(plan.recipe, plan.header, trusted=True)
     # Whatever was left to the data or the machine is settled now, so a resume cannot differ.
@@ -101,7 +107,7 @@ def saved_task(
 ) -> Task:
     """`recipe` is the saved one, or that with changes."""
     engine.manual_seed(recipe.seed)  # A model may draw values that it does not save.
-    model = saved.build(code) if saved.weights.graph is None else _build_imported(saved, None)
+    model = saved.build(code) if saved.weights.graph is None else build_classifier(saved)
     runtime = _runtime(recipe, model, device, eager)
     model = _prepare(model, recipe).to(device)
     return find_task(recipe)(recipe, data, saved.weights.header.inputs, model, runtime)
@@ -120,17 +126,6 @@ def _size_for_pretrained(recipe: Recipe, data: Any) -> dict[str, int]:
     is_open = recipe.image_size is None and recipe.init and pretrained.find(recipe.init)
     is_tiny = max(getattr(data, "image_shape", (0, TINY_IMAGES))[1:]) < TINY_IMAGES
     return {"image_size": SIZE_FOR_TINY_IMAGES} if is_open and is_tiny else {}
-
-
-def _build_imported(saved: SavedModel, new_classes: int | None) -> nn.Module:
-    if saved.weights.graph is None:
-        raise ZooError(f"{saved.path} holds no imported model. Use model={MODEL_OF_INIT}.")
-    model = saved.build(None)
-    if new_classes:
-        replace_head(model, new_classes)
-    else:
-        model.keep_logits()
-    return model.train()
 
 
 def _prepare(model: nn.Module, recipe: Recipe) -> nn.Module:

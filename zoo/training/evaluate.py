@@ -14,7 +14,8 @@ from zoo.models.own import ModelCode, explain_errors
 from zoo.recipes import override_recipe
 from zoo.recipes.load import Override
 from zoo.training.assemble import require_data, saved_task
-from zoo.training.fitting import smaller_batch
+from zoo.training.fitting import describe, smaller_batch
+from zoo.training.imported import completed
 from zoo.training.progress import say
 from zoo.training.run_folder import RunFolder
 from zoo.training.tasks import Task, find_task
@@ -40,6 +41,7 @@ def evaluate(
     trust_code: bool = False,
 ) -> Evaluation:
     """What is not overridden is as it was in training, so the scores repeat the run's."""
+    saved = completed(saved, to_score=True)
     header = saved.weights.header
     recipe = override_recipe(saved.recipe, overrides, str(saved.path))
     if changed := [k for k, v in saved.recipe if k not in KEYS and getattr(recipe, k) != v]:
@@ -75,7 +77,7 @@ def _report(
             scores = task.report(picture)
     except engine.cuda.OutOfMemoryError as error:
         size = max(1, smaller_batch(task.held_out_batch_size, error))
-        raise ZooError(f"{error}\n--batch-size {size} should fit.") from error
+        raise ZooError(f"{describe(error)}\n--batch-size {size} should fit.") from error
     if not all(math.isfinite(value) for value in scores.values() if isinstance(value, float)):
         raise ZooError(
             f"{saved.path} gives NaN or infinite scores in {task.runtime.precision}. "

@@ -12,6 +12,10 @@ from zoo.training.trainer import Trainer
 MARGIN = 0.9
 
 
+def describe(error: engine.cuda.OutOfMemoryError) -> str:
+    return f"The GPU is out of memory: {error.needed:,} bytes are needed, {error.free:,} are free."
+
+
 def smaller_batch(size: int, error: engine.cuda.OutOfMemoryError) -> int:
     """A power of two, or 0, for which what was refused should fit, if it grows with the batch."""
     most = min(size - 1, int(size * MARGIN * error.free / max(error.needed, 1)))
@@ -27,10 +31,13 @@ def explain_memory(error: engine.cuda.OutOfMemoryError, trainer: Trainer, batch:
     if tried := workers == 1 and not task.carried:
         size = _first_to_fit(trainer, batch, max(size, 1))
     if not size:
-        return ZooError(f"{error}\nNo batch size fits. Use a smaller model, or another GPU.")
+        return ZooError(
+            f"{describe(error)}\nNo batch size fits. Use a smaller model, or another GPU."
+        )
+    verdict = "fits" if tried else "should fit"
     return ZooError(
-        f"{error}\n--batch-size {size * parts} {'fits' if tried else 'should fit'}. To keep the "
-        f"batch of {whole} and run it in parts, add accumulate={-(-whole // size)} instead."
+        f"{describe(error)}\n--batch-size {size * parts} {verdict}. To keep the batch of {whole} "
+        f"and run it in parts, add accumulate={-(-whole // size)} instead."
     )
 
 

@@ -20,9 +20,14 @@ def choose_device(name: str, workers: int | None = None, gpus: int | None = None
             f"--workers is for the CPU and --gpus for GPUs, so this one does not go with --device "
             f"{name}. Leave --device out."
         )
-    if name != "auto":
-        return name
-    return "cuda" if gpus or (not workers and engine.cuda.is_available()) else "cpu"
+    if name == "cpu" or workers:
+        return "cpu"
+    if engine.cuda.is_available():
+        return "cuda"
+    if name == "cuda" or gpus:
+        engine.cuda.set_device(0)  # Raises the reason why there is none.
+        return "cuda"
+    return "cpu"
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,8 @@ class Task(ABC):
 
     The data has a `name`, a `source` that opens it again, and a `fingerprint`. `carried` holds
     what one step leaves for the next: tensors with a row for each of `division.rows(batch_size)`.
-    `best` picks the best weights; None picks the latest.
+    `best` picks the best weights; None picks the latest. `picture_name` is the file in a run folder
+    that `report` draws.
     """
 
     class Settings(schema.Section):
@@ -86,6 +87,8 @@ class Task(ABC):
 
     unit: ClassVar[str] = "samples"
     uses: ClassVar[tuple[str, ...]] = ()
+    model_kind: ClassVar[type[nn.Module]] = nn.Module
+    picture_name: ClassVar[str | None] = None
     best: Best | None = Best("val_loss", highest=False)
 
     def __init__(
@@ -182,8 +185,6 @@ class Task(ABC):
     def report(self, picture: Path | None) -> dict[str, Any]:
         """What `zoo eval --json` prints. A task that has a picture writes it, if given a path."""
         return self.validate(None)
-
-    picture_name: ClassVar[str | None] = None
 
     def report_lines(self, report: Mapping[str, Any]) -> list[tuple[str, str]]:
         """Labels and values, for people."""
