@@ -22,7 +22,8 @@ def from_onnx(source: Source, arrays: Mapping[str, Array] | None = None) -> Onnx
 
     `arrays` give initializers their values, by name, in place of the model's own data.
     """
-    return OnnxModel(loading.load(source, arrays), loading.name_of(source))
+    with loading.malformed(origin := loading.name_of(source)):
+        return OnnxModel(loading.load(source, arrays), origin)
 
 
 def read_weights(source: Source, arrays: Mapping[str, Array] | None = None) -> Weights:
@@ -36,7 +37,8 @@ def read_weights(source: Source, arrays: Mapping[str, Array] | None = None) -> W
     keyed = {
         key: np.asarray(state[n], np.float32) for n, key in state_keys(state, OnnxModel).items()
     }
-    return Weights(header, keyed, graph=stored.graph_bytes(imported))
+    with loading.malformed(loading.name_of(source)):
+        return Weights(header, keyed, graph=stored.graph_bytes(imported))
 
 
 def build(weights: Weights, origin: str | Path = "the model") -> OnnxModel:
@@ -47,7 +49,8 @@ def build(weights: Weights, origin: str | Path = "the model") -> OnnxModel:
     shapes = {key: array.shape for key, array in weights.model.items() if array.dtype == np.float32}
     if shapes != {key: declared[name].shape for name, key in keys.items()}:
         raise ZooError(f"The weights in {origin} do not fit its graph. Convert the model again.")
-    return OnnxModel(imported, str(origin), {n: weights.model[key] for n, key in keys.items()})
+    with loading.malformed(str(origin)):
+        return OnnxModel(imported, str(origin), {n: weights.model[key] for n, key in keys.items()})
 
 
 def save_imported(source: Source, path: Path, arrays: Mapping[str, Array] | None = None) -> None:

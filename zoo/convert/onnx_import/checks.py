@@ -1,7 +1,7 @@
 """What can be known of a graph before it runs: what is unsupported, and what is on the host."""
 
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ def _check_form(node: Node, schema: OpSchema) -> None:
         or any(p.option == required and not n for p, n in zip(needed, node.inputs, strict=False))
     ):
         raise ValueError(f"{node} has too few or too many inputs or outputs")
-    declared = schema.attributes
+    declared: dict[str, Any] = schema.attributes
     for name, value in node.attributes.items():
         if name not in declared or not _is_of_type(value, declared[name].type.name):
             raise ValueError(f"the attribute {name!r} of {node} is unknown or of the wrong type")
@@ -110,7 +110,7 @@ def _add_host_values(graph: Graph, known: set[str]) -> None:
             known.update(node.outputs)
 
 
-def _type_faults(graph: Graph, host: Set[str], outer: dict[str, str]) -> Iterator[str]:
+def _type_faults(graph: Graph, host: set[str], outer: dict[str, str]) -> Iterator[str]:
     """Types that the engine lacks are fine on the host, but must never meet a tensor."""
     types = outer | {name: value.dtype.name for name, value in graph.constants.items()}
     for node in graph.nodes:

@@ -39,6 +39,10 @@ def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
             yield from _nested(attribute.g.node)
 
 
+def _calls_standard(graph: onnx.GraphProto) -> bool:
+    return any(node.op_type in EXPANDED for node in _nested(graph.node))
+
+
 def _check_growth(model: onnx.ModelProto) -> None:
     """A few functions that each call the next one twice would fill the memory."""
 
@@ -67,8 +71,7 @@ def inlined(model: onnx.ModelProto, initializers: Mapping[str, Array]) -> onnx.G
     """The model's graph without calls. It may lack the initializers, and list them as inputs."""
     _check_growth(model)
     graph = model.graph
-    used = {node.op_type for f in (graph, *model.functions) for node in _nested(f.node)}
-    if not model.functions and used.isdisjoint(EXPANDED):
+    if not model.functions and not _calls_standard(graph):
         return graph
     # The library copies the model several times, so it gets one without the weights.
     inputs = [value for value in graph.input if value.name not in initializers]
@@ -86,7 +89,7 @@ def inlined(model: onnx.ModelProto, initializers: Mapping[str, Array]) -> onnx.G
     try:
         light = onnx.inliner.inline_local_functions(light)
         for _ in range(2):  # One loss is defined by another.
-            if any(node.op_type in EXPANDED for node in _nested(light.graph.node)):
+            if _calls_standard(light.graph):
                 light = onnx.inliner.inline_selected_functions(
                     onnx.shape_inference.infer_shapes(light),
                     [("", name) for name in EXPANDED],

@@ -1,4 +1,4 @@
-"""A classifier's head: the last product, and what lies between it and the output."""
+"""A classifier's two ends: its images, and its head, from the last product to the output."""
 
 from collections.abc import Set
 from dataclasses import replace
@@ -67,7 +67,8 @@ def _head_of(output: Port, producers: dict[str, Node], varying: Set[str]) -> Hea
     node = producers.get(output.name)
     while node and node.op in _RESHAPING | _SQUASHING:
         node = producers.get(node.inputs[0])
-    tail, per_class = [], {}
+    tail: list[Node] = []
+    per_class: dict[str, float] = {}
     while node and node.op in _RESHAPING | _CLASSWISE | _SCALING:
         source = node.inputs[0]
         if node.op in _SCALING:
@@ -88,14 +89,14 @@ def _head_of(output: Port, producers: dict[str, Node], varying: Set[str]) -> Hea
 
 def with_logits(graph: Graph, head: Head, classes: int, renamed: dict[str, str]) -> Graph:
     """The graph with the head's scores, as (batch, classes), for its only output."""
-    own = [head.product, *head.tail]
+    own = dict.fromkeys([head.product, *head.tail])
     nodes = [
         replace(node, inputs=[renamed.get(name, name) for name in node.inputs])
         if node in own
         else node
         for node in graph.nodes
     ]
-    scores = Port(own[-1].outputs[0], "", None)
+    scores = Port(next(reversed(own)).outputs[0], "", None)
     graph = replace(graph, nodes=nodes, outputs=[scores]).pruned()
     shape, logits = graph.unused_name("logits_shape"), graph.unused_name("logits")
     # Unlike Flatten, this fails for a net that scores each pixel, and so is no classifier.
@@ -107,3 +108,15 @@ def with_logits(graph: Graph, head: Head, classes: int, renamed: dict[str, str])
         constants=graph.constants | {shape: np.array([0, classes], np.int64)},
         outputs=[Port(logits, head.output.dtype, (batch, classes))],
     )
+
+
+def with_channels_first(graph: Graph) -> Graph:
+    port = graph.inputs[0] if len(graph.inputs) == 1 else None
+    if not port or not port.shape or len(port.shape) != 4:
+        return graph
+    batch, height, width, channels = port.shape
+    if height in (1, 3) or channels not in (1, 3):
+        return graph
+    images = Port(graph.unused_name("images"), port.dtype, (batch, channels, height, width))
+    transpose = Node("Transpose", [images.name], [port.name], {"perm": [0, 2, 3, 1]})
+    return replace(graph, nodes=[transpose, *graph.nodes], inputs=[images])

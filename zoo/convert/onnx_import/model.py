@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from zoo import engine
 from zoo.convert.metadata import PREFIX
 from zoo.convert.onnx_import import checks, feeding, heads, patterns, stored
 from zoo.convert.onnx_import.graph import Array, Graph, Port
+from zoo.convert.onnx_import.loading import malformed
 from zoo.convert.onnx_import.naming import Scope, state_keys
 from zoo.convert.onnx_import.program import Program
 from zoo.convert.onnx_import.registry import Context
@@ -20,6 +21,7 @@ from zoo.convert.onnx_import.state import Imported
 from zoo.convert.onnx_import.values import engine_type, to_array, to_tensor
 from zoo.convert.onnx_import.writing import write_model
 from zoo.engine import Tensor, nn
+from zoo.engine.ops.normalization import Peers
 from zoo.errors import ZooError
 
 
@@ -35,6 +37,8 @@ class OnnxModel(nn.Module):
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
     eager_only: tuple[str, ...] = ()
+    # `distributed.convert_sync_batchnorm` sets it, as it does a batch-norm layer's.
+    peers: Callable[[Tensor], Peers | None] | None = None
 
     def __init__(
         self, imported: Imported, origin: str, values: Mapping[str, Array] | None = None
@@ -57,8 +61,7 @@ class OnnxModel(nn.Module):
         """Take a graph, and register those of the tensors that it reads."""
         for name in [*self._parameters, *self._buffers, *self._modules]:
             delattr(self, name)
-        used = set(graph.captured)
-        self._keys = state_keys([name for name in state if name in used], OnnxModel)
+        self._keys = state_keys(graph.captured, OnnxModel)
         self._places: dict[str, tuple[nn.Module, str]] = {}
         for name, key in self._keys.items():
             *path, last = key.split(".")
@@ -86,8 +89,8 @@ class OnnxModel(nn.Module):
         shapes = {name: tensor.shape for name, tensor in self._tensors().items()}
         return Program(patterns.fused(graph, shapes))
 
-    def _ending_in(self, name: str) -> Graph:
-        return replace(self._graph, outputs=[Port(name, "", None)]).pruned()
+    def _ending_in(self, *names: str) -> Graph:
+        return replace(self._graph, outputs=[Port(name, "", None) for name in names]).pruned()
 
     def forward(self, /, *inputs: Any, **named: Any) -> Any:
         results = self._evaluate(self._program, inputs, named)
@@ -125,13 +128,15 @@ class OnnxModel(nn.Module):
             raise ZooError(f"Cannot run {self.origin}: {str(error).rstrip('.')}.") from error
 
     def _context(self, state: dict[str, Tensor], device: str, runs: int) -> Context:
-        learning, frozen = set(), set()
+        learning, frozen = set[Tensor](), set[Tensor]()
         for _, scale, _, mean, _ in self._batch_norms if self.training else ():
             if mean in state:
                 learns = self._places[mean][0].training
                 learns = learns and (scale not in state or state[scale].requires_grad)
                 (learning if learns else frozen).add(state[mean])
-        return Context(device, self.training, runs, self._follows_nodes, learning, frozen)
+        return Context(
+            device, self.training, runs, self._follows_nodes, learning, frozen, self.peers
+        )
 
     def operator_counts(self) -> Counter[str]:
         return Counter(node.op for node in self._graph.walk())
@@ -163,7 +168,8 @@ class OnnxModel(nn.Module):
         return heads.gives_probabilities(self._graph)
 
     def _found_head(self) -> heads.Head:
-        if self._head is None:
+        rank = len(self._shape_of(self._head.weight)) if self._head else 0
+        if self._head is None or (rank < 3 if self._head.product.op == "Conv" else rank != 2):
             raise ZooError(
                 f"{self.origin} is not a classifier: none of its outputs "
                 f"({'; '.join(map(str, self.outputs))}) comes from a last Gemm, MatMul or Conv. "
@@ -174,7 +180,7 @@ class OnnxModel(nn.Module):
     def _shape_of(self, name: str) -> tuple[int, ...]:
         """Of a value that follows from the weights alone."""
         program = Program(replace(self._ending_in(name), inputs=[]))
-        with engine.no_grad():
+        with engine.no_grad(), malformed(self.origin):
             return tuple(program.run(self._tensors(), Context(self._device()), [])[0].shape)
 
     def _device(self) -> str:
@@ -189,14 +195,17 @@ class OnnxModel(nn.Module):
     def head_names(self) -> tuple[str, ...]:
         """The `state_dict` keys of the head's tensors. Empty if the model is no classifier."""
         names = [self._head.weight, *self._head.per_class] if self._head else []
-        sources = [source for name in names for source in self._ending_in(name).captured]
-        return tuple(self._keys[name] for name in dict.fromkeys(sources))
+        return tuple(self._keys[name] for name in self._ending_in(*names).captured)
 
     def keep_logits(self) -> None:
         """Leave one output: the head's scores before any softmax, as (batch, classes)."""
         graph = heads.with_logits(self._graph, self._found_head(), self.classes, {})
         self._adopt(graph, self._tensors())
         self.metadata.pop(f"{PREFIX}output", None)
+
+    def take_channels_first(self) -> None:
+        """If the input is images as (batch, height, width, channels), take zoo's order instead."""
+        self._adopt(heads.with_channels_first(self._graph), self._tensors())
 
     def replace_head(self, classes: int) -> None:
         """Like `keep_logits`, with a new head for this many classes."""

@@ -9,9 +9,16 @@ from zoo.convert.onnx_import.graph import Graph, Node
 from zoo.convert.onnx_import.registry import Context, implementation
 from zoo.engine import cuda
 
-# What an operator raises for inputs that it cannot take.
-FAULTS = (ArithmeticError, LookupError, MemoryError, RuntimeError, TypeError, ValueError)
-FAULTS += (AttributeError,)  # A sequence where a tensor belongs.
+# What an operator raises for inputs that it cannot take, such as a sequence in place of a tensor.
+FAULTS = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    MemoryError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 class NodeError(ValueError):
@@ -68,6 +75,9 @@ class Program:
             needed.update(last_uses)
             self._steps.append((Step(node, graph.opset), last_uses))
         self._steps.reverse()
+
+    def __deepcopy__(self, memo: object) -> "Program":
+        return self  # It holds no state.
 
     def run(self, outer: Mapping[str, Any], context: Context, inputs: Sequence[Any]) -> list[Any]:
         graph = self._graph

@@ -16,9 +16,10 @@ A parameter named `context` gets the `Context`, and one named `outputs` the numb
 """
 
 import inspect
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import numpy as np
@@ -26,6 +27,7 @@ import numpy as np
 from zoo.convert.onnx_import.graph import Array
 from zoo.convert.onnx_import.values import Value, is_host, to_array, to_tensor
 from zoo.engine import Tensor, modes
+from zoo.engine.ops.normalization import Peers
 
 Ints = list[int]
 Described = Annotated[Value, "only its shape and type"]
@@ -52,6 +54,9 @@ class Context:
     # The running statistics that batch-norm may update, and those that it must use as they are.
     learning: Set[Tensor] = frozenset()
     frozen: Set[Tensor] = frozenset()
+    peers: Callable[[Tensor], Peers | None] | None = None
+    # Counts the rounds of all the loops in one call of a model.
+    rounds: Iterator[int] = field(default_factory=itertools.count)
 
 
 class Operator:

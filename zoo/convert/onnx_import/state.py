@@ -1,7 +1,7 @@
 """Telling a graph's weights from its constants, which the format does not do."""
 
 import math
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,8 +29,6 @@ _SMALLEST_MASK = 1e4
 _FOLDED = {"Add", "Cast", "Concat", "Div", "Equal", "Gather", "Mul", "Neg", "Pow", "Shape"}
 _FOLDED |= {"Slice", "Sqrt", "Sub", "Where"}
 _LARGEST_FOLDED = 4096
-
-Use = tuple[Node, int]
 
 
 class Imported(NamedTuple):
@@ -121,7 +119,7 @@ def _with_own_statistics(graph: Graph, learnt: Set[str]) -> tuple[Graph, set[str
             node = replace(node, inputs=list(node.inputs))
             for place, role in ((3, "running_mean"), (4, "running_var")):
                 name = given = node.inputs[place]
-                if name in statistics or name in node.inputs[:3] or len(graph.readers[name]) > 1:
+                if len(graph.readers[name]) > 1:
                     name = f"{node.outputs[0]}.{role}"
                     while name in taken:
                         name += "_"
@@ -133,56 +131,45 @@ def _with_own_statistics(graph: Graph, learnt: Set[str]) -> tuple[Graph, set[str
 
 
 class _Uses:
+    """What the graph does with each value, looking through nodes that only change shape or type."""
+
     def __init__(self, graph: Graph) -> None:
-        self._direct: Mapping[str, list[Use]] = graph.readers
-        self._producers = graph.producers()
-        # What sizes are computed from must stay on the host.
-        self._independent = independent = host_values(graph)
-        self._on_host: set[str] = set()
+        self._graph, self._producers = graph, graph.producers()
+        self._independent = host_values(graph)
+        self._sizes: set[str] = set()  # These decide shapes, and so must stay on the host.
+        self._weights: set[str] = set()
+        self._operands: set[str] = set()
         for node in reversed(list(graph.walk())):
-            is_needed = not self._on_host.isdisjoint(node.outputs)
-            self._on_host.update(
-                name
-                for name, slot in slots(node, graph.opset)
-                if name in independent and (slot == "host" or (is_needed and slot != "described"))
-            )
-
-    def _final(self, name: str) -> Iterator[Use]:
-        """The uses of a value, looking through the nodes that only change its shape or type."""
-        pending, seen = [name], set[Node]()
-        while pending:
-            for node, place in self._direct.get(pending.pop(), ()):
-                if place or (node.op not in VIEWS and node.op not in ("Cast", "CastLike")):
-                    yield node, place
-                elif node not in seen:
-                    seen.add(node)
-                    pending += node.outputs
-
-    def is_direct(self, name: str, ops: Set[str]) -> bool:
-        return any(node.op in ops for node, _ in self._direct.get(name, ()))
+            gives_size = not self._sizes.isdisjoint(node.outputs)
+            for name, slot in slots(node, graph.opset):
+                is_read = slot == "host" or (gives_size and slot != "described")
+                if is_read and name in self._independent:
+                    self._sizes.add(name)
+            for place, name in enumerate(node.inputs):
+                if node.op in VIEWS or node.op in ("Cast", "CastLike"):
+                    for group in (self._weights, self._operands):
+                        if place == 0 and not group.isdisjoint(node.outputs):
+                            group.add(name)
+                elif node.op not in _NEVER_LEARNT and (node.op, place) not in _FIXED_SLOTS:
+                    (self._weights if self._is_weight(node, place) else self._operands).add(name)
 
     def _is_weight(self, node: Node, place: int) -> bool:
-        if node.op == "Add":  # The bias of a product.
-            other = self._producers.get(node.inputs[1 - place])
-            return other is not None and other.op == "MatMul" and self._is_layer(other)
-        return node.op in _PRODUCTS or node.op in _NORMS or node.op == "PRelu"
+        if node.op != "Add":
+            return node.op in _PRODUCTS or node.op in _NORMS or node.op == "PRelu"
+        # A bias is added to a product with a fixed factor; attention's mask is not.
+        other = self._producers.get(node.inputs[1 - place])
+        return other is not None and other.op == "MatMul" and other.inputs[1] in self._independent
 
-    def _is_layer(self, product: Node) -> bool:
-        """Unlike attention's product, to which a mask is added, a layer's has a fixed factor."""
-        return product.inputs[1] in self._independent
+    def is_direct(self, name: str, ops: Set[str]) -> bool:
+        return any(node.op in ops for node, _ in self._graph.readers.get(name, ()))
 
     def can_learn(self, name: str, value: Array) -> bool:
         is_usable = is_real(value) and value.dtype.name in dtypes.BY_NAME and value.size
-        if not is_usable or name in self._on_host:
+        if not is_usable or name in self._sizes:
             return False
-        uses = [
-            (node, place)
-            for node, place in self._final(name)
-            if node.op not in _NEVER_LEARNT and (node.op, place) not in _FIXED_SLOTS
-        ]
-        if any(self._is_weight(*use) for use in uses):
+        if name in self._weights:
             return True
-        if not uses or value.size == 1:
+        if name not in self._operands or value.size == 1:
             return False
         distinct = value if any(value.strides) else value.flat[:1]
         with np.errstate(invalid="ignore"):

@@ -96,8 +96,4 @@ def taken(value: Value, axis: int, positions: Array) -> Value:
     """The slices along `axis` at a list of positions."""
     if not isinstance(value, Tensor):
         return np.take(value, positions, axis)
-    # Gathering needs dense memory, and channels-last images are that in another order.
-    order = sorted(range(value.ndim), key=lambda dim: -value.stride(dim))
-    index = to_tensor(positions.astype(np.int64), value.device)
-    picked = value.permute(order).index_select(order.index(axis), index)
-    return picked.permute(np.argsort(order).tolist())
+    return value.index_select(axis, to_tensor(positions.astype(np.int64), value.device))

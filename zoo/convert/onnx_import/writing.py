@@ -1,6 +1,7 @@
 """From a `Graph` back to a protobuf message."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import onnx
@@ -16,7 +17,8 @@ def write_model(
     graph: Graph, weights: Iterable[onnx.TensorProto], metadata: Mapping[str, str]
 ) -> onnx.ModelProto:
     opsets = [helper.make_opsetid("", graph.opset)]
-    ir_version = max(helper.find_min_ir_version_for(opsets), _FIRST_IR_WITH_PLAIN_INITIALIZERS)
+    needed = helper.find_min_ir_version_for(opsets, ignore_unknown=True)
+    ir_version = max(needed, _FIRST_IR_WITH_PLAIN_INITIALIZERS)
     model = helper.make_model(
         _graph(graph), opset_imports=opsets, ir_version=ir_version, producer_name="zoo"
     )
@@ -50,8 +52,8 @@ def _node(node: Node, opset: int) -> onnx.NodeProto:
             value = _graph(value)
         elif isinstance(value, np.ndarray):
             value = numpy_helper.from_array(value)
-        kind = declared[name].type.value  # An empty list does not show its type.
-        proto.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+        kind: Any = declared[name].type  # An empty list does not show its type.
+        proto.attribute.append(helper.make_attribute(name, value, attr_type=kind.value))
     return proto
 
 

@@ -48,7 +48,7 @@ def _divide(a: Any, b: Any) -> Tensor:
     return engine.floor_divide(engine.sub(a, engine.fmod(a, b)), b)
 
 
-for _name, _op, _host in [
+_UNARY: list[tuple[str, Any, Any]] = [
     ("Abs", engine.abs, np.abs),
     ("Acos", engine.acos, np.arccos),
     ("Acosh", engine.acosh, np.arccosh),
@@ -83,10 +83,8 @@ for _name, _op, _host in [
     ("Sqrt", engine.sqrt, np.sqrt),
     ("Tan", engine.tan, np.tan),
     ("Tanh", engine.tanh, np.tanh),
-]:
-    _unary(_name, _op, _host)  # type: ignore[arg-type]
-
-for _name, _combine, _host in [
+]
+_CHAINED: list[tuple[str, Any, Any]] = [
     ("Add", engine.add, np.add),
     ("And", engine.bitwise_and, np.logical_and),
     ("BitwiseAnd", engine.bitwise_and, np.bitwise_and),
@@ -105,8 +103,11 @@ for _name, _combine, _host in [
     ("Sub", engine.sub, np.subtract),
     ("Sum", engine.add, np.add),
     ("Xor", engine.bitwise_xor, np.logical_xor),
-]:
-    _chained(_name, _combine, _host)  # type: ignore[arg-type]
+]
+for _row in _UNARY:
+    _unary(*_row)
+for _row in _CHAINED:
+    _chained(*_row)
 
 
 @operator("Mean", "elementwise")

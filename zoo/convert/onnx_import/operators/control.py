@@ -1,6 +1,7 @@
 """Branches, loops and sequences. They run in Python, so a plan holds the path that was taken."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,14 @@ from zoo.convert.onnx_import.registry import Context, Described, Ints, operator
 from zoo.convert.onnx_import.values import Value, axis_of, to_array
 
 Body = Callable[[Sequence[Any]], list[Any]]
+
+MOST_ROUNDS = 100_000
+
+
+def _round(body: Body, inputs: Sequence[Any], context: Context) -> list[Any]:
+    if next(context.rounds) >= MOST_ROUNDS:
+        raise ValueError(f"the model's loops did not end within {MOST_ROUNDS:,} rounds")
+    return body(inputs)
 
 
 def _stacked(values: Sequence[Value], axis: int, context: Context) -> Value:
@@ -33,7 +42,7 @@ def loop(
     rounds: list[list[Value]] = []
     going: Any = np.array(True) if condition is None else condition
     while (limit is None or len(rounds) < limit) and (condition is None or to_array(going).item()):
-        going, *results = body([np.array(len(rounds), np.int64), going, *state])
+        going, *results = _round(body, [np.array(len(rounds), np.int64), going, *state], context)
         state = results[: len(state)]
         rounds.append(results[len(state) :])
     return *state, *(_stacked(values, 0, context) for values in zip(*rounds, strict=True))
@@ -56,11 +65,11 @@ def scan(
     state, columns = list(inputs[:-num_scan_inputs]), []
     for place, x in enumerate(inputs[-num_scan_inputs:]):
         axis = axis_of(setting(scan_input_axes, place), x.ndim)
-        steps = [shapes.along(x, axis, step) for step in range(x.shape[axis])]
-        columns.append(steps[::-1] if setting(scan_input_directions, place) else steps)
+        steps = range(x.shape[axis])[:: -1 if setting(scan_input_directions, place) else 1]
+        columns.append(map(partial(shapes.along, x, axis), steps))
     rounds = []
     for row in zip(*columns, strict=True):
-        results = body([*state, *row])
+        results = _round(body, [*state, *row], context)
         state = results[: len(state)]
         rounds.append(results[len(state) :])
     for place, values in enumerate(zip(*rounds, strict=True)):

@@ -74,8 +74,12 @@ def batch_normalization(
             old.lerp(new.detach(), 1 - momentum).to(old.dtype)
             for old, new in zip(updated, batch, strict=True)
         ]
-    running = (mean, variance) if not training or mean in context.learning else (None, None)
-    y = functional.batch_norm(x, *running, scale, bias, training, 1 - momentum, epsilon)
+    # Statistics that are not the module's own, such as a graph's inputs, are never changed.
+    own = (mean, variance) if not training or mean in context.learning else (None, None)
+    peers = context.peers(x) if context.peers and training else None
+    y = functional.batch_norm(
+        x, own[0], own[1], scale, bias, training, 1 - momentum, epsilon, peers
+    )
     return (y.reshape(shape), *updated)[:outputs]
 
 
@@ -110,8 +114,7 @@ def layer_normalization(
 def rms_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: StashType = 1
 ) -> Tensor:
-    dims, wide = list(range(axis_of(axis, x.ndim), x.ndim)), x.float()
-    return (wide * (wide.square().mean(dims, True) + epsilon).rsqrt()).to(x.dtype) * scale
+    return functional.rms_norm(x, x.shape[axis_of(axis, x.ndim) :], eps=epsilon) * scale
 
 
 @operator("InstanceNormalization")

@@ -15,16 +15,25 @@ from zoo.engine.nn import functional
 Activation = Callable[[Tensor], Tensor]
 State = tuple[Tensor, ...]
 
+
+def _affine(x: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return x * alpha + beta
+
+
+def _scaled_tanh(x: Tensor, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return (x * beta).tanh() * alpha
+
+
 _USUAL = {"LSTM": ["sigmoid", "tanh", "tanh"], "GRU": ["sigmoid", "tanh"], "RNN": ["tanh"]}
 # Where each of the engine's gates lies in ONNX's weights.
 _GATE_ORDER = {"LSTM": [0, 2, 3, 1], "GRU": [1, 0, 2], "RNN": [0]}
 _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
-    "affine": lambda x, alpha=1.0, beta=0.0: x * alpha + beta,
+    "affine": _affine,
     "elu": arithmetic.elu,
     "hardsigmoid": arithmetic.hard_sigmoid,
     "leakyrelu": arithmetic.leaky_relu,
     "relu": lambda x: x.relu(),
-    "scaledtanh": lambda x, alpha=1.0, beta=1.0: (x * beta).tanh() * alpha,
+    "scaledtanh": _scaled_tanh,
     "sigmoid": lambda x: x.sigmoid(),
     "softplus": lambda x: functional.softplus(x),
     "softsign": lambda x: functional.softsign(x),

@@ -8,7 +8,7 @@ import numpy as np
 from zoo import engine
 from zoo.convert.onnx_import.graph import Array
 from zoo.convert.onnx_import.registry import Ints, operator
-from zoo.convert.onnx_import.values import axis_of, is_real, taken, to_tensor
+from zoo.convert.onnx_import.values import axis_of, is_real, to_tensor
 from zoo.engine import Tensor
 
 Mode = Literal["nearest", "linear", "cubic"]
@@ -66,11 +66,8 @@ def _taps(sources: Array, cubic_a: float | None, stretch: float) -> tuple[Array,
 
 
 def _picked(x: Tensor, axis: int, places: Array) -> Tensor:
-    size = x.shape[axis]
-    places, times = places.astype(np.int64).clip(0, size - 1), len(places) // size
-    if times == 1 and np.array_equal(places, np.arange(size)):
-        return x
-    return to_tensor(taken(x, axis, places), x.device)
+    inside = places.astype(np.int64).clip(0, x.shape[axis] - 1)
+    return x.index_select(axis, to_tensor(inside, x.device))
 
 
 @operator("Resize", since=11)

@@ -37,7 +37,7 @@ def constant_of_shape(shape: Ints, *, value: Array | None = None) -> Array:
 def range_(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Array:
     first, end, step = start.item(), limit.item(), delta.item()
     if not is_real(start):
-        return np.arange(first, end, step, start.dtype)
+        return np.arange(first, end, step, dtype=start.dtype)
     # Counted in the values' own precision, where 0.3 / 0.1 is 3.
     wide = np.promote_types(start.dtype, np.float32).type
     count = math.ceil((wide(end) - wide(first)) / wide(step))

@@ -103,7 +103,7 @@ def conv_transpose(
             wanted = output_shape[axis + 2 - x.ndim] if output_shape else size * step
             total = (size - 1) * step + span + extra - wanted
             before, after = _halved(total, auto_pad) if total > 0 else (0, total)
-        crengine.append((before, after - extra))
+        crops.append((before, after - extra))
     return engine.conv_transpose(x, weight, bias, windows.strides, crops, windows.dilations, group)
 
 
@@ -177,6 +177,11 @@ def average_pool(
     strides: Ints | None = None,
 ) -> Tensor:
     windows = _windows(x, kernel_shape, strides, pads, dilations, auto_pad)
+    axes = zip(x.shape[2:], windows.margins, windows.spans, windows.strides, strict=True)
+    overhangs = ceil_mode and any((n + sum(pad) - span) % step for n, pad, span, step in axes)
+    if overhangs and count_include_pad and max(windows.dilations) > 1:
+        # ONNX's suite counts the part of a window beyond the padding, and ONNX Runtime does not.
+        raise ValueError("ceil_mode with both count_include_pad and dilations is not supported")
     return engine.avg_pool(x, *windows, bool(ceil_mode), bool(count_include_pad))
 
 
