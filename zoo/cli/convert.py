@@ -100,6 +100,26 @@ def onnx(
     _report(convert_onnx(source, out, check, Pixels(mean, scale, rgb), labels), as_json)
 
 
+def export(
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="A run folder, a weights file, an .onnx file or a pretrained name.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="OUT.onnx")],
+    trust_code: options.TrustCode = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a model as ONNX, with a free batch size."""
+    from zoo.inference.exporting import export_model
+
+    with options.only_json(as_json):
+        summary = export_model(model, out, trusted=trust_code)
+    _report(summary, as_json)
+
+
 def _report(summary: "Summary", as_json: bool) -> None:
     if as_json:
         options.print_json(vars(summary))

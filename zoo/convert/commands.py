@@ -13,7 +13,7 @@ from zoo.convert.caffe.labels import read_labels
 from zoo.convert.caffe.preprocessing import Pixels, describe_pixels
 from zoo.convert.graph import OnnxFile
 from zoo.convert.metadata import ModelFacts
-from zoo.convert.summary import Summary, declared_shapes
+from zoo.convert.summary import Summary, declared_shapes, describe
 from zoo.errors import ZooError
 from zoo.files import writing
 
@@ -84,7 +84,7 @@ def convert_onnx(
     weights = read_weights(source)
     model = build(weights, source)
     facts = ModelFacts.read(model.metadata, source)
-    sentence = "as the file's metadata gives it" if facts.preprocessing else "none stored"
+    sentence = describe(facts.preprocessing)
     if pixels.is_given:
         first = model.inputs[0]
         sizes = facts.input_shapes.get(first.name) or first.shape or ()

@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 
 from zoo.convert.caffe.problems import printable
+from zoo.datasets import Preprocessing
 
 Sizes = Sequence[int | str | None]
 
@@ -55,6 +56,19 @@ def declared_shapes(ports: Sequence[onnx.ValueInfoProto]) -> dict[str, Sizes | N
         ]
         for port in ports
     }
+
+
+def describe(preprocessing: Preprocessing | None) -> str:
+    if preprocessing is None:
+        return "none stored"
+    mean, std = (
+        ", ".join(f"{n:.6g}" for n in ns) for ns in (preprocessing.mean, preprocessing.std)
+    )
+    words = [f"minus ({mean})", f"divided by ({std})"]
+    if preprocessing.takes_pictures:
+        order = preprocessing.order.upper() if len(preprocessing.mean) == 3 else "grey"
+        words[:0] = [order, f"0 to {preprocessing.scale:g}"]
+    return ", ".join(words)
 
 
 def _shape(sizes: Sizes | None) -> str:

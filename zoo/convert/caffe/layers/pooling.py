@@ -1,7 +1,5 @@
 """Pooling, with Caffe's rounding."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from zoo.convert.caffe import schema
@@ -9,34 +7,7 @@ from zoo.convert.caffe.problems import require, show
 from zoo.convert.caffe.schema import Message
 from zoo.convert.caffe.step import Blob, Step, rule
 from zoo.convert.graph import Shape, Size
-
-_FLOAT = np.finfo(np.float32)
-
-
-class _Axis(NamedTuple):
-    """Pooling along one axis, as ONNX's default rounding (down) would have it.
-
-    Runtimes disagree about `ceil_mode` at the edge, so it is never used. Rounding up is the same
-    as rounding down with `overhang` more padding at the end, whatever the size.
-    """
-
-    kernel: int
-    stride: int
-    pad: int
-    overhang: int
-    output: int
-
-    @classmethod
-    def of(
-        cls, size: int, kernel: int, stride: int, pad: int, *, rounds_up: bool, is_padded: bool
-    ) -> "_Axis":
-        overhang = stride - 1 if rounds_up else 0
-        if is_padded:  # Caffe then drops a last window that would start beyond the image.
-            overhang = min(overhang, kernel - 1 - pad)
-        output = (size + (2 * pad + overhang - kernel + stride)) // stride
-        if not isinstance(size, Size):
-            overhang = max(0, (output - 1) * stride + kernel - size - 2 * pad)
-        return cls(kernel, stride, pad, overhang, output)
+from zoo.convert.graph.pooling import Pooling
 
 
 @rule("Pooling", tops=(1, 2))
@@ -112,32 +83,26 @@ def _pool(
     skips = any(s > k for s, k in zip(stride, kernel, strict=True))
     if rounds_up and skips and not any(pad) and not can_be_empty:
         sizes = graph.fix(*sizes)  # At some sizes the last window would be empty.
-    axes = [
-        _Axis.of(*values, rounds_up=rounds_up, is_padded=any(pad))
-        for values in zip(sizes, kernel, stride, pad, strict=True)
-    ]
-    shape = (*step.x.shape[:2], *(axis.output for axis in axes))
+    outputs, overhangs = [], []
+    for size, k, s, p in zip(sizes, kernel, stride, pad, strict=True):
+        overhang = s - 1 if rounds_up else 0
+        if any(pad):  # Caffe then drops a last window that would start beyond the image.
+            overhang = min(overhang, k - 1 - p)
+        outputs.append((size + (2 * p + overhang - k + s)) // s)
+        needed = max(0, (outputs[-1] - 1) * s + k - size - 2 * p)
+        overhangs.append(overhang if isinstance(size, Size) else needed)
+    shape = (*step.x.shape[:2], *outputs)
     require(min(shape) > 0, f"has a kernel that does not fit a bottom of {show(step.x.shape)}")
-    overhang = tuple(axis.overhang for axis in axes)
-    ends = tuple(axis.pad + axis.overhang for axis in axes)
-    window = {"kernel_shape": kernel, "strides": stride}
-    if any(end >= k for end, k in zip(ends, kernel, strict=True)):
-        require(can_be_empty, "has a last window wholly outside its bottom, where Caffe gives NaN")
-        x, ends = graph.op("Pad", x, [0] * 6 + [*ends], float(_FLOAT.min)), (0, 0)
+    pool = Pooling(kernel, stride, pad, pad, tuple(overhangs))
+    require(
+        can_be_empty or not pool.pads_by_a_kernel,
+        "has a last window wholly outside its bottom, for which Caffe gives no number",
+    )
     if method == "MAX":
-        values = graph.op_with_outputs(1 + has_mask, "MaxPool", x, pads=pad + ends, **window)
-        return [Blob(value, shape) for value in values]
-
-    def average(value: str) -> str:
-        """Caffe's divisor counts the padding, but not the overhang."""
-        if not any(overhang):
-            return graph.op("AveragePool", value, pads=pad * 2, count_include_pad=1, **window)
-        padded = graph.op("Pad", value, [0, 0, *pad] * 2) if any(pad) else value
-        return graph.op("AveragePool", padded, pads=(0, 0, *overhang), **window)
-
+        return [Blob(value, shape) for value in pool.largest(graph, x, 1 + has_mask)]
     if method == "AVE":
-        return [Blob(average(x), shape)]
+        return [Blob(pool.average(graph, x), shape)]
     require(not any(pad), "pads, which STOCHASTIC pooling cannot")
     require(not step.is_training, "has `phase: TRAIN`, in which STOCHASTIC pooling is random")
-    total = graph.op("Add", average(x), float(_FLOAT.tiny))
-    return [Blob(graph.op("Div", average(graph.op("Mul", x, x)), total), shape)]
+    total = graph.op("Add", pool.average(graph, x), np.finfo(np.float32).tiny)
+    return [Blob(graph.op("Div", pool.average(graph, graph.op("Mul", x, x)), total), shape)]

@@ -1,0 +1,97 @@
+"""`zoo convert` and `zoo export`, as users run them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from caffe_files import assert_close, blob, in_onnxruntime, layer, source, write_net
+from PIL import Image
+from zoo_command import fail, report, succeed
+
+from zoo.datasets import prepare
+from zoo.inference import open_model
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "caffe"
+STRIPES = ("convert", "caffe", "stripes.prototxt", "stripes.caffemodel")
+PIXELS = ("--mean", "128,128,128", "--scale", 0.01, "--labels", "labels.txt")
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy_of_the_example(tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("out", ["m.onnx", "m.safetensors"])
+def test_the_example_converts_checks_and_predicts(out):
+    text = succeed(*STRIPES, "-o", out, *PIXELS, "--check", "in.npy", "out.npy").out
+    assert "data: batch x 3 x height x width" in text and "prob agrees" in text
+    best = report("predict", out, "rising.png")[0]["top"][0]
+    assert best["label"] == "rising"
+    assert best["probability"] == pytest.approx(np.load("out.npy").max(), abs=1e-4)
+
+
+def test_onnx_goes_to_a_zoo_model_and_back():
+    succeed(*STRIPES, "-o", "a.onnx")
+    succeed(
+        "convert", "onnx", "a.onnx", "-o", "b.safetensors", *PIXELS, "--check", "in.npy", "out.npy"
+    )
+    assert report("export", "b.safetensors", "-o", "c.onnx")["classes"] == 4
+    assert report("predict", "c.onnx", "rising.png")[0]["top"][0]["label"] == "rising"
+    results = in_onnxruntime(onnx.load("c.onnx"), {"data": np.load("in.npy")})
+    assert_close(results["prob"], np.load("out.npy"))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--check", "in.npy", "wrong.npy"], "The check failed"),
+        (["--check", "in.npy", "nan.npy"], "The check failed"),
+        (["--check", "in.npy", "in.npy"], "has shape (1, 4)"),
+        (["--check", "labels.txt", "out.npy"], "holds no array"),
+        (["--labels", "make.py"], "but 'prob' has 4"),
+        (["--mean", "1,2"], "has 3 channels"),
+        (["--mean", "labels.txt"], "not a mean image"),
+        (["--scale", "0"], "positive"),
+        (["--input-shape", "1,3,x,-4"], "not a shape"),
+        (["--input-shape", "dta=1,3,8,8"], "Did you mean 'data'"),
+        (["--input-shape", "1x1x8x8"], "needs a weight of 4 x 1 x 3 x 3"),
+        (["-o", "m.pt"], "must end in .onnx or .safetensors"),
+    ],
+)
+def test_a_refusal_leaves_the_output_alone(options, words):
+    np.save("wrong.npy", np.load("out.npy") * 1.001)
+    np.save("nan.npy", np.load("out.npy") * np.nan)
+    Path("m.onnx").write_text("earlier")
+    assert words in fail(*STRIPES, "-o", "m.onnx", *options)
+    assert Path("m.onnx").read_text() == "earlier"
+
+
+def test_the_summary_names_unused_weights_and_untrained_nets(tmp_path):
+    paths = write_net(
+        tmp_path, source("x", 1, 3) + layer("Bias"), {"y": [[1, 2, 3]], "fc8": [[1, 2]]}
+    )
+    assert report("convert", "caffe", *paths, "-o", "m.onnx")["unused_weights"] == {"fc8": 2}
+    assert "untrained" in succeed("convert", "caffe", paths[0], "-o", "m.onnx").out
+
+
+def test_a_mean_image_is_cropped_with_the_photograph(tmp_path):
+    random = np.random.default_rng(0)
+    pixels, mean = random.integers(0, 256, (9, 9, 3), np.uint8), random.random((3, 9, 9)) * 255
+    Image.fromarray(pixels).save("photo.png")
+    Path("mean.binaryproto").write_bytes(blob(mean[None]))
+    paths = write_net(tmp_path, source("x", 1, 3, 4, 4) + layer("Flatten"))
+    succeed("convert", "caffe", *paths, "-o", "m.onnx", "--mean", "mean.binaryproto", "--scale", 2)
+    preprocessing = open_model("m.onnx").weights.header.preprocessing
+    wanted = (pixels[..., ::-1].transpose(2, 0, 1) - mean)[None, :, 2:6, 2:6] * 2
+    assert_close(prepare(["photo.png"], preprocessing), wanted)
+
+
+def test_ssd_takes_its_names_from_a_label_map():
+    Path("labels.txt").write_text(
+        "\ufeff" + "".join(f'item {{ name: "c{n}" label: {n} }}\r\n' for n in (1, 0, 3, 2))
+    )
+    succeed(*STRIPES, "-o", "m.onnx", "--labels", "labels.txt")
+    assert open_model("m.onnx").weights.header.classes == ("c0", "c1", "c2", "c3")

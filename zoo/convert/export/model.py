@@ -1,0 +1,202 @@
+"""From a module and an example input to a checked ONNX model."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from zoo import engine
+from zoo.convert.export import arithmetic, layers, moving, recurrent  # noqa: F401  # The rules.
+from zoo.convert.export.recording import Recording, record
+from zoo.convert.export.rules import RULES, require
+from zoo.convert.export.unifying import Unifier
+from zoo.convert.export.values import Inexpressible, Value
+from zoo.convert.graph import Graph, OnnxFile, Port
+from zoo.convert.metadata import ModelFacts
+from zoo.convert.onnx_import import OnnxModel
+from zoo.datasets import Preprocessing
+from zoo.engine import Tensor, nn
+from zoo.errors import ZooError, did_you_mean
+
+Example: TypeAlias = "Tensor | NDArray[Any] | Sequence[Example]"
+FreeAxes = Mapping[str, Mapping[int, str]]
+
+# Recording runs no kernel, so the large one is free. It exposes a branch on the batch size.
+_BATCH_SIZES = (2, 3, 1031)
+
+
+def to_onnx(
+    model: nn.Module,
+    example: Example = (),
+    path: str | os.PathLike[str] | None = None,
+    *,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
+    free_axes: FreeAxes | None = None,
+    classes: Sequence[str] = (),
+    preprocessing: Preprocessing | None = None,
+) -> onnx.ModelProto:
+    """What `model` computes in eval mode, as ONNX. It is also written to `path`, if given.
+
+    `free_axes` is like {"tokens": {0: "batch", 1: "length"}}. By default the first axis of the
+    inputs is the batch. An imported model keeps its own inputs, and needs no example.
+    """
+    if isinstance(model, OnnxModel):
+        file, facts = OnnxFile(model.to_proto(), {}), ModelFacts.read(model.metadata)
+    else:
+        examples = [example] if isinstance(example, Tensor | np.ndarray) else example
+        file, facts = trace(model, examples, input_names, output_names, free_axes)
+    facts.classes = tuple(classes) or facts.classes
+    facts.preprocessing = preprocessing or facts.preprocessing
+    facts.write(file.outline)
+    if path is not None:
+        file.save(Path(path))
+    return file.to_proto()
+
+
+def trace(
+    model: nn.Module,
+    examples: Sequence[Example],
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
+    free_axes: FreeAxes | None = None,
+) -> tuple[OnnxFile, ModelFacts]:
+    title = type(model).__name__
+    if not isinstance(model, nn.Module):
+        raise ZooError(f"to_onnx takes an nn.Module, not a {title}.")
+    device = next((t.device for t in (*model.parameters(), *model.buffers())), "cpu")
+    arguments = zip(_parameter_names(model, len(examples)), examples, strict=True)
+    leaves = [leaf for name, example in arguments for leaf in _leaves(example, name)]
+    inputs = [engine.tensor(leaf, device=device) for _, leaf in leaves]
+    names = list(input_names) or [name for name, _ in leaves]
+
+    def forward(*tensors: Tensor) -> Any:
+        return model(*_filled(examples, iter(tensors)))
+
+    if not inputs or len(set(names)) != len(inputs):
+        raise ZooError(f"To export {title}, give an example and a name of its own for each input.")
+    labels = _labels(names, inputs, free_axes)
+    try:
+        with _evaluating(model):
+            forward(*inputs)  # What it caches on its first call must be real, not traced.
+            recordings = [
+                _recorded(forward, inputs, labels, sizes) for sizes in _trial_sizes(inputs, labels)
+            ]
+        graph = Graph([*names, *output_names])
+        unifier = Unifier(model, recordings, graph)
+        values = [unifier.add_input(i, name, labels[i]) for i, name in enumerate(names)]
+        unifier.add_calls()
+        results = list(_leaves(unifier.unified([each.result for each in recordings]), "output"))
+        require(results, "it returns no tensor")
+    except Inexpressible as error:
+        remedy = "Write that step in other ops"
+        remedy += ", or fix the sizes with free_axes={}." if "free size" in str(error) else "."
+        raise ZooError(f"Cannot export {title}: {error}. {remedy}") from error
+    if output_names and len(set(output_names) - set(names)) != len(results):
+        raise ZooError(f"{title} has {len(results)} outputs. Give each a name of its own.")
+    final_names = output_names or [graph.fresh(name) for name, _ in results]
+    file = graph.finish(
+        title,
+        [Port(name, name, v.shape, v.dtype) for name, v in zip(names, values, strict=True)],
+        [Port(n, v.name, v.shape, v.dtype) for n, (_, v) in zip(final_names, results, strict=True)],
+    )
+    try:
+        file.check()
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise ZooError(
+            f"Cannot export {title}: ONNX's checker says {str(error).strip()}"
+        ) from error
+    shapes = {name: x.shape for name, x in zip(names, inputs, strict=True) if x.numel()}
+    return file, ModelFacts(input_shapes=shapes)
+
+
+def _parameter_names(model: nn.Module, count: int) -> list[str]:
+    parameters = inspect.signature(model.forward).parameters.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return names[:count] if len(names) >= count else [f"input_{index}" for index in range(count)]
+
+
+def _labels(
+    names: list[str], inputs: list[Tensor], free_axes: FreeAxes | None
+) -> list[dict[int, str]]:
+    """The name of each free axis, for each input."""
+    if free_axes is None:
+        batch = inputs[0].shape[:1]
+        return [{0: "batch"} if batch and x.shape[:1] == batch else {} for x in inputs]
+    for name, axes in free_axes.items():
+        if name not in names:
+            raise ZooError(f"free_axes names no input, '{name}'. {did_you_mean(name, names)}")
+        rank = inputs[names.index(name)].ndim
+        if not all(0 <= axis < rank for axis in axes):
+            raise ZooError(f"free_axes: the axes of '{name}' are 0 to {rank - 1}.")
+    return [dict(free_axes.get(name, {})) for name in names]
+
+
+def _trial_sizes(inputs: list[Tensor], labels: list[dict[int, str]]) -> list[dict[str, int]]:
+    """Three sizes for each free axis, chosen so that no axis follows from another."""
+    series: dict[str, Sequence[int]] = {}
+    for tensor, axes in zip(inputs, labels, strict=True):
+        for axis, label in axes.items():
+            size, step = max(tensor.shape[axis], 2), len(series) + 1
+            other = (size, size + step, 2 * size + step * step + 2)
+            series.setdefault(label, _BATCH_SIZES if label == "batch" else other)
+    return [{label: sizes[trial] for label, sizes in series.items()} for trial in range(3)]
+
+
+def _recorded(
+    forward: Callable[..., Any],
+    inputs: list[Tensor],
+    labels: list[dict[int, str]],
+    sizes: dict[str, int],
+) -> Recording:
+    shapes = [
+        [sizes[axes[axis]] if axis in axes else size for axis, size in enumerate(tensor.shape)]
+        for tensor, axes in zip(inputs, labels, strict=True)
+    ]
+    try:
+        return record(forward, list(zip(inputs, shapes, strict=True)), RULES)
+    except (ArithmeticError, AssertionError, IndexError, RuntimeError, ValueError) as error:
+        if "while tracing" in str(error):
+            op = str(error).partition(":")[0]
+            raise Inexpressible(f"it reads a tensor's values in Python ({op})") from error
+        tried = ", ".join(f"{label} = {size}" for label, size in sizes.items())
+        raise Inexpressible(f"with the free sizes {tried} it raises {error!r}") from error
+
+
+@contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    modes = [(module, module.training) for module in model.modules()]
+    try:
+        model.eval()
+        with engine.no_grad():
+            yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+def _leaves(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """The tensors within tuples, lists and dicts, each with a name. Plain values are left out."""
+    if isinstance(tree, Value | Tensor | np.ndarray):
+        yield name, tree
+    elif isinstance(tree, dict):
+        for key, item in tree.items():
+            yield from _leaves(item, str(key))
+    elif isinstance(tree, tuple | list):
+        for index, item in enumerate(tree):
+            yield from _leaves(item, f"{name}_{index}")
+
+
+def _filled(tree: Any, tensors: Iterator[Tensor]) -> Any:
+    """`tree`, with others in the place of its tensors."""
+    if isinstance(tree, dict):
+        return {key: _filled(item, tensors) for key, item in tree.items()}
+    if isinstance(tree, tuple | list):
+        return tuple(_filled(item, tensors) for item in tree)
+    return next(tensors) if isinstance(tree, Tensor | np.ndarray) else tree
