@@ -4,8 +4,10 @@
 #include <pybind11/functional.h>
 
 #include "bindings/kernels.h"
+#include "bindings/nccl.h"
 #include "cuda/dnn.h"
 #include "cuda/kernels.h"
+#include "cuda/nccl.h"
 #include "cuda/runtime.h"
 
 namespace zoo::cuda {
@@ -76,7 +78,8 @@ std::map<std::string, std::string> versions() {
   return {{"toolkit", std::to_string(CUDART_VERSION / 1000) + "." +
                           std::to_string(CUDART_VERSION % 1000 / 10)},
           {"cuDNN", dotted(cudnnGetVersion())},
-          {"cuBLASLt", dotted(cublasLtGetVersion())}};
+          {"cuBLASLt", dotted(cublasLtGetVersion())},
+          {"NCCL", nccl_version()}};
 }
 
 void raise_as_cuda_error(std::exception_ptr failure) {
@@ -120,6 +123,7 @@ void bind(py::module_& module) {
       .def(py::init<>())
       .def("seconds_since", &Timestamp::seconds_since, Waits());
 
+  bind_nccl(module);
   module.def("driver_version", driver_version);
   module.def("versions", versions);
   module.def("device_count", device_count);

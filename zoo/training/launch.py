@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from pathlib import Path
 
 from zoo.engine import distributed as dist
+from zoo.engine.cuda import CudaError, OutOfMemoryError, runtime
 from zoo.errors import ZooError
 
 in_job = dist.is_launched
@@ -47,6 +48,11 @@ def job(
 
 
 def _start(ranks: int, on_gpus: bool, timeout: float, arguments: Sequence[str] | None) -> int:
+    if on_gpus and (found := runtime.count_devices()) < ranks:
+        raise ZooError(
+            f"--gpus {ranks} needs {ranks} GPUs, and this machine shows {found}. Use --gpus "
+            f"{found}, or start the ranks on several machines with mpiexec or srun."
+        )
     # -P: as with the `zoo` command, a file in the current folder must not shadow a module.
     main = ["-m", "zoo"] if sys.argv[0].endswith("__main__.py") else ["-P", "-m", "zoo"]
     command = [sys.executable, *main, *(sys.argv[1:] if arguments is None else arguments)]
@@ -69,7 +75,7 @@ def _as_rank() -> Iterator[None]:
     """Errors that the command would show without a traceback are shown so here too."""
     try:
         yield
-    except (ZooError, dist.DistributedError) as error:
+    except (ZooError, dist.DistributedError, CudaError, OutOfMemoryError) as error:
         dist.abort(f"Error: {error}")
     except MemoryError:
         dist.abort("Error: out of memory. Try a smaller --batch-size or a smaller model.")

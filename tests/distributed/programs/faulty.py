@@ -7,11 +7,14 @@ import time
 
 from zoo import engine
 from zoo.engine import distributed as dist
+from zoo.engine.distributed import group
 
 fault = sys.argv[1]
-dist.init_process_group(timeout=float(sys.argv[2]))
-print(f"pid {os.getpid()}", flush=True)
+dist.init_process_group(timeout=100)
 dist.barrier()
+# Only now, since on a busy machine the ranks may start seconds apart.
+group.current().mpi.watch.timeout = float(sys.argv[2])
+print("joined", flush=True)
 if fault == "all raise" or (fault == "raises" and dist.get_rank() == 1):
     raise ValueError("a mistake")
 if fault == "is slow to download":

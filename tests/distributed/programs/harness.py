@@ -67,15 +67,17 @@ def small_net(batch_norm):
 class Run:
     """A small network, trained as a user's script would train it."""
 
-    def __init__(self, name, *, batch_norm=None, eager=False, clip=None, scale=None, **settings):
+    def __init__(
+        self, name, *, batch_norm=None, eager=False, clip=None, scale=None, device="cpu", **settings
+    ):
         engine.manual_seed(0)
-        self.model = small_net(batch_norm)
+        self.model, self.device = small_net(batch_norm).to(device), device
         if batch_norm == "synchronised":
             dist.convert_sync_batchnorm(self.model)
         self.optimizer = engine.optim.SGD(self.model.parameters(), 0.05, 0.9, weight_decay=0.01)
         settings = {"bucket_mb": 0.0005, **settings}
         self.strategy = dist.make_strategy(name, self.model, self.optimizer, **settings)
-        self.scaler = engine.GradScaler(init_scale=scale or 1, enabled=bool(scale))
+        self.scaler = engine.GradScaler(device, init_scale=scale or 1, enabled=bool(scale))
         self.clip = clip
         self.step = self._step if eager else engine.compile(self._step)
 
@@ -96,7 +98,9 @@ class Run:
             if number == spoiled:
                 images[-1] = np.nan
             share = dist.Share.of(total)
-            batch = [engine.from_numpy(array[share.rows]) for array in (images, labels)]
+            batch = [
+                engine.from_numpy(array[share.rows]).to(self.device) for array in (images, labels)
+            ]
             loss = self.step(*batch, share).item()
             losses.append(dist.sum_numbers([loss * share.count / total])[0])
         return losses

@@ -105,7 +105,6 @@ def _transport(collective: Collective, tensor: Tensor, nbytes: int) -> Transport
     # A CUDA graph repeats the NCCL calls, but none of the Python around them.
     def account() -> None:
         TRAFFIC.bytes_sent += collective.bytes_sent(nbytes, ranks.rank, ranks.size)
-        nccl.watch()
 
     after_each_call(account)
     return nccl

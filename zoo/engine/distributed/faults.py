@@ -4,6 +4,7 @@ A rank that fails, or has waited too long, calls the roll: it tells every rank i
 each rank that is waiting in a collective does the same. A hung rank is one that stays silent.
 """
 
+import faulthandler
 import os
 import subprocess
 import sys
@@ -121,6 +122,8 @@ class Watch:
                 time.sleep(2 * ROLL_CALL_SECONDS)
         finally:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI would add a report of its own.
+            # Abort waits for the launcher, which may be out of reach. This timer needs no GIL.
+            faulthandler.dump_traceback_later(ROLL_CALL_SECONDS, exit=True, file=2)
             MPI.COMM_WORLD.Abort(status)
 
     def _call_roll(self, state: State) -> dict[int, State]:

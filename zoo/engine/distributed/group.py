@@ -24,11 +24,11 @@ import numpy as np
 
 from zoo.engine.distributed import launcher, placement
 from zoo.engine.distributed.environment import DistributedError, is_launched, launcher_size
+from zoo.engine.distributed.nccl import Nccl
 from zoo.engine.distributed.transport import TRAFFIC, Traffic
 
 if TYPE_CHECKING:
     from zoo.engine.distributed.mpi import Mpi
-    from zoo.engine.distributed.nccl import Nccl
 
 DEFAULT_TIMEOUT = 120.0
 _HEARTBEAT_SECONDS = 0.25
@@ -84,10 +84,8 @@ def init_process_group(
         allowed = all_gather_object(placement.allowed_cores())
         placement.take_cores([allowed[rank] for rank in group.neighbours], get_local_rank())
     if backend == "nccl":
-        from zoo.engine.distributed import nccl
-
-        nccl.take_gpu(group)
-        group.nccl = nccl.connect(group)
+        placement.take_gpu(get_local_rank())
+        group.nccl = group.mpi and Nccl(group.mpi)
 
 
 def _join(timeout: float) -> Group:
@@ -123,10 +121,10 @@ def destroy_process_group() -> None:
 
 
 def _leave(group: Group) -> None:
-    if group.mpi:
-        group.mpi.close()
     if group.nccl:
         group.nccl.close()
+    if group.mpi:
+        group.mpi.close()
 
 
 def abort(message: str, status: int = 1) -> NoReturn:
@@ -253,10 +251,7 @@ def subset(ranks: Sequence[int]) -> Iterator[bool]:
     with untimed():
         _groups.append(part)
         try:
-            if whole.nccl:
-                from zoo.engine.distributed import nccl
-
-                part.nccl = nccl.connect(part)
+            part.nccl = Nccl(mpi) if mpi and whole.nccl else None
             yield whole.rank in ranks
             _leave(part)
         finally:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from zoo.engine import cpu
+from zoo.engine import cpu, cuda
+from zoo.engine.cuda import runtime
 
 
 def allowed_cores() -> list[int]:
@@ -46,6 +47,6 @@ def take_cores(allowed: Sequence[Sequence[int]], local_rank: int) -> None:
         cpu.set_num_threads(max(1, cpu.get_num_threads() // rivals))
 
 
-def gpu_index(visible: int, local_rank: int) -> int:
-    """A scheduler shows a rank its own GPU, or all of the machine's."""
-    return local_rank % visible
+def take_gpu(local_rank: int) -> None:
+    """A scheduler shows a rank its own GPU, or all of the machine's. NCCL refuses a shared one."""
+    cuda.set_device(local_rank % runtime.count_devices())

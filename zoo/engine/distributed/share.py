@@ -97,7 +97,7 @@ def _peers(input: Tensor) -> _AllRanks | None:
 def convert_sync_batchnorm(module: M) -> M:
     """Make each batch-norm layer within `module` train on the statistics of all ranks' rows."""
     for layer in module.modules():
-        if isinstance(layer, _BatchNorm):
+        if hasattr(layer, "peers"):  # An imported graph has it too.
             layer.peers = _peers
     return module
 

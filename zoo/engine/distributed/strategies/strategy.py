@@ -23,7 +23,7 @@ from zoo.engine.tensors import Tensor
 class Settings:
     bucket_mb: float = 4.0
     density: float | None = None
-    threshold: float = 0.01
+    threshold: float = 0.03
     parts: int = 4
     staleness: int = 1
 
