@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from zoo.datasets.labelled_text import Columns, open_labelled_texts
+from zoo.datasets.labelled_text import Columns, Texts, open_labelled_texts
 from zoo.datasets.text import encode_characters, open_text
+from zoo.datasets.text_loaders import IGNORED, Streams, TextLoader, held_out_streams
 from zoo.datasets.words import UNKNOWN, WordEncoder, choose_vocabulary, split_words
 from zoo.errors import ZooError
 
@@ -85,6 +86,16 @@ def test_tables_as_people_save_them(tmp_path, content):
     assert (data.classes, sorted(data.test.labels)) == (("bad", "good"), [0, 1])
 
 
+def test_numbered_and_missing_labels(tmp_path, capsys):
+    rows = [
+        ("text", "label"),
+        *zip("abcdef", ["10", "2.0", "NaN", "2", "#N/A", "10.0"], strict=True),
+    ]
+    data = open_labelled_texts(write(tmp_path, {"a.csv": as_table(rows)}))
+    assert (data.classes, data.train.labels.tolist()) == (("2", "10"), [1, 0, 0, 1])
+    assert "at lines 4, 6" in capsys.readouterr().err
+
+
 def test_unclear_columns_must_be_named(tmp_path):
     source = write(tmp_path, {"a.csv": as_table([("a", "b", "c"), *((*p, 1) for p in PAIRS)])})
     with pytest.raises(ZooError, match=r"a, b, c\. Add task.text_column"):
@@ -149,3 +160,30 @@ def test_long_texts_keep_both_ends_and_batches_have_few_widths():
     assert lengths.tolist() == [5, 1, 2]
     encoder = WordEncoder(vocabulary, 400)
     assert len({encoder.pad([np.zeros(n, np.int32)])[0].shape for n in range(1, 401)}) == 7
+
+
+@given(st.integers(2, 200), st.integers(1, 7), st.integers(1, 9))
+@settings(derandomize=True, max_examples=40, deadline=None)
+def test_held_out_streams_ask_for_each_token_once(count, streams, window):
+    batches = list(held_out_streams(np.arange(count), streams, window, np.arange, "cpu"))
+    inputs, targets = (np.hstack([batch[part].numpy() for batch in batches]) for part in (0, 1))
+    asked = targets != IGNORED
+    assert targets[asked].tolist() == (inputs[asked] + 1).tolist() == list(range(1, count))
+
+
+def test_training_streams_go_on_from_batch_to_batch():
+    streams = Streams(np.arange(103), 4, 5, 0, np.arange, "cpu")
+    first, second = (np.hstack([x.numpy() for x, _ in streams.epoch(epoch)]) for epoch in (0, 1))
+    assert first.flatten().tolist() == ((first[0, 0] + np.arange(100)) % 103).tolist()
+    assert first[0, 0] != second[0, 0]
+
+
+def test_an_epoch_of_texts_has_each_once_with_little_padding():
+    lengths = np.random.default_rng(0).integers(1, 100, 203)
+    texts = Texts(["a " * length for length in lengths], np.arange(203))
+    loader = TextLoader(texts, WordEncoder([UNKNOWN, "a"], 100), 8, np.arange, "cpu", seed=0)
+    batches = [[part.numpy() for part in batch] for batch in loader.epoch(0)]
+    assert [len(labels) for *_, labels in batches] == list(map(loader.size, range(len(loader))))
+    assert sorted(np.concatenate([labels for *_, labels in batches])) == list(range(203))
+    assert all((tokens.sum(1) == lengths[labels]).all() for tokens, _, labels in batches)
+    assert sum(tokens.size for tokens, *_ in batches) < 1.5 * lengths.sum()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,9 @@ LABEL_HEADINGS = (*table.LABEL_HEADINGS, "sentiment", "polarity", "topic", "inte
 UNLABELLED_FOLDER = "unsup"  # IMDB's
 SPREADSHEET_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 MAX_MEMBER_BYTES = 2**28
+
+_MISSING = re.compile(r"(?i)#?n/a|nan|null|#[a-z/0]+[!?]")
+_WHOLE_NUMBER = re.compile(r"^(-?[0-9]+)[.,]00?$")
 
 Pairs = list[tuple[str, str]]
 """Each text, with the name of its class."""
@@ -64,6 +68,9 @@ class LabelledTexts:
                 f"{self.source} has only the class '{self.classes[0]}'. "
                 "A classifier needs two or more."
             )
+        counts = np.bincount(self.train.labels, minlength=len(self.classes))
+        if lone := list(compress(self.classes, counts == 1)):
+            note(f"Note: these classes of {self.name} have one text each: {some(lone)}.")
         if len(self.test):
             return self
         chosen = hold_out(self.train.labels)
@@ -92,14 +99,15 @@ def open_labelled_texts(source: str, columns: Columns | None = None) -> Labelled
     """A catalogue name or a path. `test` is empty unless the data has a held-out part."""
     name, source, path = catalogue.locate(source)
     train, held_out = _read(path, columns or Columns())
-    # "Spam" and "spam" are one class, under its commonest spelling.
-    spellings = Counter(label for _, label in train + held_out).most_common()
-    usual = {label.casefold(): label for label, _ in reversed(spellings)}
-    names = tuple(classes.in_order(usual.values()))
-    numbers = {label.casefold(): number for number, label in enumerate(names)}
+    spellings = [
+        label for label, _ in Counter(label for _, label in train + held_out).most_common()
+    ]
+    usual = dict(zip(spellings, classes.merged(spellings), strict=True))
+    names = tuple(classes.in_order(set(usual.values())))
+    numbers = {name: number for number, name in enumerate(names)}
 
     def numbered(pairs: Pairs) -> Texts:
-        labels = [numbers[label.casefold()] for _, label in pairs]
+        labels = [numbers[usual[label]] for _, label in pairs]
         return Texts([text for text, _ in pairs], np.array(labels, np.int64))
 
     digest = hashlib.sha256()  # Checkpoints store it, so it must never change.
@@ -174,11 +182,20 @@ def _read_table(path: Path, columns: Columns) -> Pairs:
         cells += [""] * (len(first) - len(cells))
     text, label, has_header = _choose_columns(path, [cells for _, cells in rows], columns)
     rows = rows[has_header:]
+    for _, cells in rows:
+        cells[label] = _class_name(cells[label])
+    if not any(cells[text] for _, cells in rows):
+        raise ZooError(f"{path} has no texts in column {text + 1}. Fill it in.")
     if unlabelled := [str(line) for line, cells in rows if not cells[label]]:
         if len(unlabelled) == len(rows):
             raise ZooError(f"{path} has no labels in column {label + 1}. Fill it in.")
         note(f"Leaving out the rows of {path} that have no label, at lines {some(unlabelled)}.")
-    return [(tidy(cells[text]), classes.clean(cells[label])) for _, cells in rows if cells[label]]
+    return [(tidy(cells[text]), cells[label]) for _, cells in rows if cells[label]]
+
+
+def _class_name(cell: str) -> str:
+    """Empty if the label is missing. pandas writes 1 as 1.0 in a column that has gaps."""
+    return "" if _MISSING.fullmatch(cell) else _WHOLE_NUMBER.sub(r"\1", classes.clean(cell))
 
 
 def _choose_columns(path: Path, rows: list[list[str]], columns: Columns) -> tuple[int, int, bool]:
@@ -208,4 +225,5 @@ def _choose_columns(path: Path, rows: list[list[str]], columns: Columns) -> tupl
             f"{some(first)}. Add task.text_column=NAME and task.label_column=NAME, "
             "or give their numbers from 1."
         )
-    return text, label, all(row[label].casefold() != first[label].casefold() for row in rows[1:])
+    is_unique = all(row[label].casefold() != first[label].casefold() for row in rows[1:])
+    return text, label, is_unique or headings[text] in TEXT_HEADINGS

@@ -54,9 +54,13 @@ class AutoencoderTask(GenerativeTask):
             lambda images, _: {"loss": update(self._cross_entropy, images)["error"]},
             self.recipe.epochs,
             {"optimizer": update},
-            on_epoch=lambda epoch: self._pretrains and epoch == 0 and self.model.unroll(),
+            on_epoch=self._unroll_at_first,
         )
         return [*self._pretraining, fine_tuning]
+
+    def _unroll_at_first(self, epoch: int) -> None:
+        if self._pretrains and epoch == 0:
+            self.model.unroll()
 
     def _pretraining_phase(self, index: int) -> Phase:
         machine, is_code = self.model.machine(index), index == len(self.model.encoder) - 1

@@ -115,8 +115,9 @@ class LanguageTask(Task):
         state = self.model.initial_state(len(held_out_rows(streams)))
         losses = []
         device = self.runtime.device
-        for batch in held_out_streams(tokens, streams, HELD_OUT_WINDOW, held_out_rows, device):
-            loss, state = self._judge(*batch, state)
+        batches = held_out_streams(tokens, streams, HELD_OUT_WINDOW, held_out_rows, device)
+        for inputs, targets in batches:
+            loss, state = self._judge(inputs, targets, state)
             losses.append(loss)
         [total] = distributed.sum_numbers([math.fsum(loss.item() for loss in losses)])
         return {"loss": total / (len(tokens) - 1)}
