@@ -8,7 +8,13 @@ ISAS ?= native
 EXTRAS ?=
 CMAKE_ARGS ?=
 
-.PHONY: demo install test lint
+# Which GPUs to compile for: see ZOO_CUDA_ARCHS in csrc/cuda/CMakeLists.txt.
+CUDA_ARCHS ?= all
+# The build needs these before pip would install the extra that lists them.
+CUDA_WHEELS = $$($(BIN)/python -c 'import tomllib; \
+	print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["cuda"])')
+
+.PHONY: demo install test lint cuda test-cuda check-cuda
 
 demo: install
 	@printf '\nTo put zoo on your PATH:\n  export PATH="%s:$$PATH"\n\n' "$(abspath $(BIN))"
@@ -22,7 +28,24 @@ install: $(VENV)/.build-tools
 test: ISAS = all,emulated
 test: EXTRAS = [test]
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2
+
+cuda: $(VENV)/.build-tools
+	@command -v nvcc >/dev/null || { echo "make cuda needs nvcc, from CUDA 13, on the PATH."; exit 1; }
+	$(BIN)/python -m pip install --quiet $(CUDA_WHEELS)
+	$(MAKE) install CMAKE_ARGS="$(CMAKE_ARGS) -DZOO_CUDA=ON -DZOO_CUDA_ARCHS=$(CUDA_ARCHS)"
+	$(BIN)/python -c 'import zoo.engine._cuda'
+
+# The GPU's tests without a GPU: see "The emulator" in docs/gpu.md.
+test-cuda:
+	$(MAKE) cuda EXTRAS=[test] CMAKE_ARGS="$(CMAKE_ARGS) -DZOO_CUDA_EMULATOR=ON"
+	$(BIN)/python -m pytest -n 2 tests/cuda/test_errors.py
+	ZOO_CUDA=emulated $(BIN)/python -c 'import zoo.engine; zoo.engine.cuda.synchronize()'
+	ZOO_CUDA=emulated $(BIN)/python -m pytest -n 2 -m cuda
+
+check-cuda:
+	$(MAKE) cuda EXTRAS=[test]
+	tests/cuda/check.sh $(abspath $(BIN))/python
 
 lint: $(VENV)/.build-tools
 	$(MAKE) install EXTRAS=[lint]
@@ -30,7 +53,8 @@ lint: $(VENV)/.build-tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	find csrc -type f -exec $(BIN)/clang-format --dry-run --Werror {} +
+	find csrc tests \( -name '*.h' -o -name '*.cpp' -o -name '*.cu' \) \
+		-exec $(BIN)/clang-format --dry-run --Werror {} +
 
 $(VENV)/.build-tools:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -18,3 +18,23 @@ def isolated_environment(tmp_path_factory):
         patch.setenv("ZOO_MIRROR", f"http://127.0.0.1:{closed.getsockname()[1]}")
         patch.setenv("no_proxy", "*")
         yield
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        from zoo import engine
+
+        if not engine.cuda.is_available():
+            pytest.skip("needs a GPU")
+
+
+def pytest_runtest_teardown(item):
+    """A fault ruins the GPU for its whole process. Ending a worker makes pytest-xdist replace it."""
+    if item.get_closest_marker("cuda") and "PYTEST_XDIST_WORKER" in os.environ:
+        from zoo import engine
+
+        try:
+            if engine.cuda.is_available():
+                engine.cuda.synchronize()
+        except engine.cuda.CudaError:
+            os._exit(1)

@@ -11,7 +11,8 @@ namespace {
 // None of this is ever released: at exit the CUDA runtime may have gone first.
 struct Context {
   int device = -1;
-  cudaStream_t shared = nullptr;
+  cudaStream_t shared = nullptr, recorder = nullptr;
+  size_t total_bytes = 0;
   cudaMemPool_t pool = nullptr;
   BadIndex* bad_index = nullptr;
   std::mutex failure_mutex;
@@ -48,6 +49,7 @@ void postpone_failure(std::string message) {
 void start(int device) {
   process.device = device;
   process.shared = create_stream();
+  process.recorder = create_stream();  // It lasts, because cuDNN's handle remembers it.
 
   // A pool of its own leaves the device's default one as other libraries expect it.
   cudaMemPoolProps properties{};
@@ -61,6 +63,7 @@ void start(int device) {
   void* pinned = nullptr;
   ZOO_CHECK(cudaHostAlloc, &pinned, sizeof(BadIndex), cudaHostAllocMapped);
   process.bad_index = new (pinned) BadIndex{};
+  process.total_bytes = memory_use().total;
 }
 
 cudaStream_t stream() { return capturing ? capturing : shared_stream(); }
@@ -96,6 +99,7 @@ BadIndex* bad_index() { return process.bad_index; }
 
 Memory::Memory(size_t bytes, cudaStream_t first) : bytes_(bytes) {
   if (bytes == 0) return;
+  if (bytes > process.total_bytes) throw std::bad_alloc();  // CUDA may call such a size invalid.
   void* block = nullptr;
   const auto allocate = [&] { return cudaMallocFromPoolAsync(&block, bytes, process.pool, first); };
   cudaError_t status = allocate();
@@ -145,9 +149,8 @@ Event::Event(unsigned flags) {
 
 Graph::Graph(const std::function<void()>& enqueue) {
   // On a stream of its own and in relaxed mode, a capture lets all threads allocate and copy.
-  const Owned<cudaStream_t, cudaStreamDestroy> recorder(create_stream());
-  ZOO_CHECK(cudaStreamBeginCapture, recorder.get(), cudaStreamCaptureModeRelaxed);
-  capturing = recorder.get();
+  ZOO_CHECK(cudaStreamBeginCapture, context().recorder, cudaStreamCaptureModeRelaxed);
+  capturing = process.recorder;
   std::exception_ptr failure;
   try {
     enqueue();

@@ -67,7 +67,7 @@ class Event {
   Owned<cudaEvent_t, cudaEventDestroy> event_;
 };
 
-// All that `enqueue` puts on stream(), recorded instead of run.
+// All that `enqueue` puts on stream(), recorded instead of run. One thread records at a time.
 class Graph {
  public:
   explicit Graph(const std::function<void()>& enqueue);

@@ -16,6 +16,21 @@ def version() -> str:
         return "(not installed: running from source)"
 
 
+def _gpu_facts() -> dict[str, object]:
+    from zoo.engine import cuda
+
+    facts: dict[str, object] = {}
+    try:
+        facts["cuda"] = [f"{name} {version}" for name, version in cuda.versions().items()]
+        facts["gpus"] = [
+            f"{gpu.name} (sm_{gpu.major}{gpu.minor}, {gpu.total_memory / 2**30:.0f} GiB)"
+            for gpu in map(cuda.get_device_properties, range(cuda.runtime.count_devices()))
+        ]
+    except cuda.CudaError as error:
+        facts |= {"gpus": [], "why_no_gpu": str(error)}
+    return facts
+
+
 def doctor(as_json: options.AsJson = False) -> None:
     """Describe this installation and machine, and run a self-check."""
     import platform
@@ -37,19 +52,23 @@ def doctor(as_json: options.AsJson = False) -> None:
         "instruction_set": engine.cpu.isa(),
         "available_sets": engine.cpu.available_isas(),
         "auto_precision": resolve_precision("auto"),
+        **_gpu_facts(),
         "cache": str(home()),
         "data": [f"{name} ({entry.status()})" for name, entry in CATALOGUE.items()],
     }
-    checks = run_self_checks()
+    checks = run_self_checks("cpu")
+    is_cpu_healthy = set(checks.values()) == {"ok"}
+    if engine.cuda.is_available():
+        checks |= run_self_checks("cuda")
     healthy = all(result == "ok" for result in checks.values())
     if as_json:
         options.print_json(facts | {"checks": checks, "ok": healthy})
     else:
         lines = facts | {f"check: {name}": result for name, result in checks.items()}
         for name, value in lines.items():
-            text = ", ".join(value) if isinstance(value, list) else value
-            print(f"{name.replace('_', ' '):20}{text}")
-        if not healthy:
+            text = ", ".join(value) or "none" if isinstance(value, list) else value
+            print(f"{name.replace('_', ' '):{max(map(len, lines)) + 2}}{text}")
+        if not is_cpu_healthy:
             print("\nSet ZOO_ISA to another of the available sets, or build zoo again.")
     if not healthy:
         raise typer.Exit(1)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from zoo.engine.cuda import runtime
+from zoo.engine.cuda import runtime as runtime
 from zoo.engine.cuda.errors import CudaError as CudaError
 from zoo.engine.cuda.errors import OutOfMemoryError as OutOfMemoryError
 

@@ -1,5 +1,6 @@
 """A plan on a GPU: one CUDA graph."""
 
+import gc
 from collections.abc import Callable, Sequence, Set
 from itertools import pairwise
 from typing import Any
@@ -37,8 +38,7 @@ class CudaGraph(Executable):
         cuda = runtime.module()
         with self._arena.borrowed(self.arena_bytes) as arena:
             if seconds is None and self._captured_at != arena:  # It moves when it grows.
-                self._graph = cuda.Graph(lambda: self._enqueue(arena))
-                self._captured_at = arena
+                self._capture(arena)
             for position, buffer in self._incoming:
                 cuda.copy(arena + self._spots[buffer][1], addresses[position], buffer.nbytes)
             if seconds is None:
@@ -49,6 +49,17 @@ class CudaGraph(Executable):
                 seconds += [end.seconds_since(start) for start, end in pairwise(stamps)]
             for position, buffer in self._outgoing:
                 cuda.copy(addresses[position], arena + self._spots[buffer][1], buffer.nbytes)
+
+    def _capture(self, arena: int) -> None:
+        # Releasing a cuDNN plan may wait for the whole device, which would end the capture.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            self._graph = runtime.module().Graph(lambda: self._enqueue(arena))
+            self._captured_at = arena
+        finally:
+            if was_collecting:
+                gc.enable()
 
     def _enqueue(self, arena: int, after_each: Callable[[], None] = lambda: None) -> None:
         blocks = [arena, *self._fixed]
