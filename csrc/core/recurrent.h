@@ -28,6 +28,10 @@ struct RecurrentLayer {
         states(cell == Cell::lstm ? 2 : 1),
         training(spec.get("training")) {}
 
+  double flops() const {
+    return 2. * double(steps * batch) * double(gates * hidden * (inputs + hidden));
+  }
+
   Cell cell;
   int64_t steps, batch, inputs, hidden, gates, states;
   bool training;

@@ -1,6 +1,7 @@
 // The matrix product under every convolution and matmul, for one thread.
 #pragma once
 
+#include "core/kernel.h"
 #include "cpu/lookahead.h"
 
 namespace zoo::ZOO_ISA {
@@ -21,6 +22,11 @@ struct Right {
   int64_t panel_stride = kPanel;  // The default describes a row-major matrix.
   bool is_paired = false;
 };
+
+// Whether a kernel's products round their factors to bfloat16.
+inline bool uses_bfloat16(const KernelSpec& spec) {
+  return kHasBfloat16 && DType(spec.get("precision")) == DType::bfloat16;
+}
 
 struct Product {
   int64_t rows, columns, depth;

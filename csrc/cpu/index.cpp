@@ -40,8 +40,7 @@ class Indexed : public Kernel {
  private:
   int64_t checked(int64_t index) const {
     if (index >= -length_ && index < length_) return index < 0 ? index + length_ : index;
-    throw std::out_of_range("index " + std::to_string(index) +
-                            " is out of range for a dimension of size " + std::to_string(length_));
+    throw std::out_of_range(describe_bad_index(index, length_));
   }
 
   std::vector<int64_t> strides_;

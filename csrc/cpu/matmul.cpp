@@ -14,7 +14,7 @@ class Matmul : public StagedKernel {
         right_(spec.stages[1]),
         left_transposed_(spec.get("transposed", 0)),
         right_transposed_(spec.get("transposed", 1)),
-        bfloat16_(kHasBfloat16 && spec.get("bfloat16")),
+        bfloat16_(uses_bfloat16(spec)),
         depth_(spec.get("sizes", 3), 256) {
     const int64_t batch = spec.get("sizes", 0), rows = spec.get("sizes", 1);
     const int64_t columns = spec.get("sizes", 2);

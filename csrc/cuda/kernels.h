@@ -17,7 +17,10 @@
   X(avg_pool2d_grad)        \
   X(gather)                 \
   X(scatter)                \
-  X(random)
+  X(random)                 \
+  X(recurrent)              \
+  X(recurrent_input_grad)   \
+  X(recurrent_weight_grad)
 
 namespace zoo::cuda {
 

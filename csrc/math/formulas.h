@@ -35,7 +35,7 @@
   X(log, math::log(a))                                  \
   X(log1p, math::log1p(a))                              \
   X(tanh, math::tanh(a))                                \
-  X(sigmoid, math::sigmoid(a))                          \
+  X(sigmoid, 1.f / (1.f + math::exp(-a)))               \
   X(erf, math::erf(a))                                  \
   X(sin, std::sin(a))                                   \
   X(cos, std::cos(a))                                   \

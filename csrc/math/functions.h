@@ -53,11 +53,20 @@ ZOO_FORMULA float log1p(float x) {
   return sum == 1.f || x == INFINITY ? x : log(sum) * (x / (sum - 1.f));
 }
 
-ZOO_FORMULA float sigmoid(float x) { return 1.f / (1.f + exp(-x)); }
+// NaN stays NaN.
+ZOO_FORMULA float clamped(float x, float limit) {
+  const float below = limit < x ? limit : x;
+  return -limit > below ? -limit : below;
+}
 
 ZOO_FORMULA float tanh(float x) {
-  const float t = expm1(-2.f * std::fabs(x));
-  return std::copysign(t / (t + 2.f), x);
+  // The minimax rational function up to 9, with a relative error of 2e-8. At 10 it is above 1.
+  const float bounded = clamped(x, 10.f), square = bounded * bounded;
+  const float above =
+      polynomial(square, 1.f, 0.133839801f, 3.49899614e-3f, 2.0661264e-5f, 1.34198244e-8f);
+  const float below =
+      polynomial(square, 1.f, 0.46717301f, 2.58902069e-2f, 3.29103845e-4f, 7.80473044e-7f);
+  return clamped(bounded * above / below, 1.f);
 }
 
 ZOO_FORMULA float erf(float x) {

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from zoo import engine
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "engine.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = (DOCS / "engine.md").read_text(encoding="utf-8")
 
 
 def test_the_examples_run_and_learn(capsys):
@@ -21,6 +22,14 @@ def test_the_examples_run_and_learn(capsys):
     weight.grad = engine.tensor([3.0, -4.0])
     engine.compile(names["SignMomentum"]([weight], lr=0.5).step)()
     assert weight.tolist() == [0.5, 1.5]
+
+
+def test_the_recurrent_examples_run_and_learn(capsys):
+    engine.manual_seed(0)
+    page = (DOCS / "recurrent.md").read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    losses = [float(line) for line in capsys.readouterr().out.split()]
+    assert losses[-1] < losses[0] / 2
 
 
 def test_the_listed_ops_and_layers_exist():

@@ -112,7 +112,9 @@ def test_any_number_of_threads(threads, precision):
 
 
 @pytest.mark.parametrize("cases", [NARROW, WIDE], ids=["narrow", "wide"])
-def test_the_cases_reach_every_algorithm(cases):
+def test_the_cases_reach_every_algorithm(cases, isa):
+    if isa == "cuda":
+        pytest.skip("cuDNN chooses its own algorithms")
     wanted = {f"{name} {algorithm}" for name in PASSES for algorithm in ALGORITHMS}
     for shapes in cases.values():
         if wanted:
@@ -147,7 +149,9 @@ def test_random_geometry(mode, seed):
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 @pytest.mark.parametrize("precision", LIMITS)
 @pytest.mark.parametrize("name", ["tiny maps", "odd maps", "strided"])
-def test_nan_and_infinity_propagate_within_their_image(name, precision, poison):
+def test_nan_and_infinity_propagate_within_their_image(name, precision, poison, isa):
+    if (isa, name) == ("cuda", "tiny maps"):
+        pytest.skip("cuDNN need not multiply by the padding's zeros")
     shapes = CASES[name]
     incoming, x, w = (array.copy() for array in problem(shapes, precision)[0])
     x[1, 2, 1, 1] = incoming[1, 3, 1, 1] = poison

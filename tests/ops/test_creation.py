@@ -13,7 +13,7 @@ def test_filled_tensors(mode, shape, name):
     dtype = getattr(engine, name)
 
     def make():
-        model = engine.empty(shape, dtype=dtype, device="cpu")
+        model = engine.empty(shape, dtype=dtype)
         return [
             (
                 0,

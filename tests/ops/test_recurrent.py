@@ -88,4 +88,4 @@ def test_padding_has_no_effect_whatever_it_holds(cell):
 def test_a_length_out_of_range_raises(mode, length):
     tensors = map(engine.from_numpy, operands(np.random.default_rng(2), "gru", 3, 2, 2, 2))
     with pytest.raises(IndexError):
-        mode(fused)(*tensors, cell="gru", lengths=engine.tensor([1, length]))
+        mode(fused)(*tensors, cell="gru", lengths=engine.tensor([1, length]))[0].cpu()

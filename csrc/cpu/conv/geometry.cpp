@@ -22,7 +22,7 @@ Convolution::Convolution(const KernelSpec& spec)
       y(axis_of(spec, 0)),
       x(axis_of(spec, 1)),
       groups(spec.get("groups")),
-      bfloat16(kHasBfloat16 && spec.get("bfloat16")) {}
+      bfloat16(uses_bfloat16(spec)) {}
 
 double Convolution::direct_flops() const {
   return 2. * double(output.count * output.height * output.width) *

@@ -17,6 +17,9 @@ struct Step {
   float* memory;          // An LSTM's cell state, or its gradient. It is updated in place.
 };
 
+// A sigmoid that is quick because only its absolute error is small.
+ZOO_INLINE float opening(float sum) { return 0.5f + 0.5f * math::tanh(0.5f * sum); }
+
 // Fills the row from `sums`, which may be the row itself, and writes the new hidden state.
 inline void advance(Cell cell, Step step, const float* sums, const float* bias, float* hidden) {
   const auto [size, n, row, previous, memory] = step;
@@ -36,7 +39,7 @@ inline void advance(Cell cell, Step step, const float* sums, const float* bias, 
       // Short loops, because the processor can overlap their iterations.
       for (const int64_t gate : {0 * n, n, 3 * n}) {
         ZOO_INDEPENDENT for (int64_t i = gate; i < gate + size; ++i) {
-          row[i] = math::sigmoid(sums[i] + bias[i]);
+          row[i] = opening(sums[i] + bias[i]);
         }
       }
       ZOO_INDEPENDENT for (int64_t i = 0; i < size; ++i) {
@@ -51,7 +54,7 @@ inline void advance(Cell cell, Step step, const float* sums, const float* bias, 
     case Cell::gru:
       for (const int64_t gate : {0 * n, n}) {
         ZOO_INDEPENDENT for (int64_t i = gate; i < gate + size; ++i) {
-          row[i] = math::sigmoid(sums[i] + bias[i]);
+          row[i] = opening(sums[i] + bias[i]);
         }
       }
       ZOO_INDEPENDENT for (int64_t i = 0; i < size; ++i) {

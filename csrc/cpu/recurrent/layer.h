@@ -21,13 +21,13 @@ class RecurrentKernel : public Kernel, protected RecurrentLayer {
 
   explicit RecurrentKernel(const KernelSpec& spec)
       : RecurrentLayer(spec),
-        bfloat16_(kHasBfloat16 && spec.get("bfloat16")),
+        bfloat16_(uses_bfloat16(spec)),
         slot_(round_up(hidden, kLineFloats)),
         pitch_(spread((gates == 1 ? 1 : gates + 1) * slot_)),
         // A thread takes whole sequences, so no step waits for another thread.
         sequences_(batch,
                    divide_up(batch, thread_count() * divide_up(batch, 64 * thread_count()))) {
-    executed_flops = 2. * double(steps * batch) * double(gates * hidden * (inputs + hidden));
+    executed_flops = flops();
   }
 
   // A GRU's reset gate scales what the hidden state adds to the candidate, so that sum stays apart.

@@ -42,7 +42,7 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
         if bound is not None:
             replaced = is_beyond(input, bound)
             if not isinstance(bound, int | float) or math.isnan(bound):
-                replaced = replaced | ew.ne(bound, bound)
+                replaced = replaced | isnan(ew.as_tensor(bound, input))
             input = ew.where(replaced, bound, input)
     return input
 

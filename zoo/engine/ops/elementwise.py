@@ -100,6 +100,13 @@ lt, le = _comparison("lt"), _comparison("le")
 gt, ge = _comparison("lt", swap=True), _comparison("le", swap=True)
 
 
+def as_tensor(value: Operand, beside: Tensor) -> Tensor:
+    """A formula of numbers alone would not know its device."""
+    if isinstance(value, tensors.Tensor):
+        return value
+    return beside.new_full((), value, dtype=dtypes.float32)
+
+
 def _share(g: Tensor, a: Operand, b: Operand) -> Tensor:
     """The gradient for `a` of the larger of the two. Equals share it."""
     return where(lt(a, b), 0, where(eq(a, b), g * 0.5, g))
@@ -136,8 +143,8 @@ _add = _binary("add", lambda g: g, lambda g: g)
 _sub = _binary("sub", lambda g: g, lambda g: -g)
 _pow = _binary(
     "pow",
-    lambda g, a, b: where(eq(b, 0), 0, g * b * pow(a, b - 1)),
-    lambda g, a, y: where(eq(y, 0), 0, g * y * log(a)),
+    lambda g, a, b: where(eq(as_tensor(b, g), 0), 0, g * b * pow(a, b - 1)),
+    lambda g, a, y: where(eq(y, 0), 0, g * y * log(as_tensor(a, g))),
 )
 mul: Binary = _binary("mul", lambda g, b: g * b, lambda g, a: g * a)
 div = _binary("div", lambda g, b: g / b, lambda g, b, y: -g * y / b, real=True)

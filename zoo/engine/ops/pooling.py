@@ -61,7 +61,7 @@ def _pool2d(kernel: str, input: Tensor, axes: Sequence[Axis]) -> Tensor:
     winners = (
         (new_images(input, result.shape, dtypes.int32)._view,) if kernel == "max_pool2d" else ()
     )
-    settings: dict[str, Any] = {"images": large[0], "size": large[2:]}
+    settings: dict[str, Any] = {"images": large[0], "channels": large[1], "size": large[2:]}
     settings["step"] = [axis.gap for axis in axes]
     for name, axis in zip(("rows", "columns"), axes, strict=True):
         settings[name] = [number for window in axis.windows for number in window]
