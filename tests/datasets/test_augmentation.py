@@ -169,6 +169,28 @@ def test_a_resident_split_gives_the_hosts_batches(how, order):
             assert result.numpy().strides == expected.strides
 
 
+def test_a_resident_split_of_more_pixels_than_a_float_can_count():
+    images = np.zeros((20_000, 32, 32, 1), np.uint8)
+    images[-1] = np.random.default_rng(0).integers(0, 256, images.shape[1:])
+    split, how = Split(images, np.arange(20_000)), Preprocessing((1, 32, 32), (0,), (1,))
+    maker, keys = BatchMaker(split, how, Augmentation(4, True), 0, True), np.array([19_999])
+    result, _ = ResidentSplit(split, maker, "cpu").make(keys, 0)
+    np.testing.assert_allclose(result.numpy(), maker.make(keys, 0)[0], atol=1e-6)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("crop_area", "resident"), [(1, True), (0.5, False)])
+def test_a_gpu_gets_the_hosts_batches(crop_area, resident):
+    data = open_dataset("digits")
+    how = {"augmentation": Augmentation(2, True, True, True, crop_area=crop_area), "shuffle": True}
+    host, gpu = (Loader(data.test, 200, [0.3], [0.4], **how, device=d) for d in (None, "cuda"))
+    assert (gpu._resident is not None) == resident
+    for arrays, tensors in zip(host.epoch(1), gpu.epoch(1), strict=True):
+        for array, tensor in zip(arrays, tensors, strict=True):
+            assert tensor.device == "cuda"
+            np.testing.assert_allclose(tensor.cpu().numpy(), array, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("dtype", "how", "message"),
     [

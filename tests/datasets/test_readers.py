@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from zoo.datasets import Loader, open_dataset
+from zoo.datasets import Augmentation, Loader, open_dataset
 from zoo.errors import ZooError
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 8, 8, 3), np.uint8)
@@ -40,6 +40,14 @@ def test_lists_as_people_write_them(album, contents, text):
     (root / "labels.csv").write_bytes(text.format(root).encode())
     for source in (root / "labels.csv", root):
         assert contents(whole(source), "test") == {0: "big cat", 1: "dog"}
+
+
+def test_a_model_notices_columns_in_another_order(tmp_path):
+    (tmp_path / "a.csv").write_text("label,length,width\nx,1.5,2\ny,3,4\n")
+    (tmp_path / "b.csv").write_text("width,length,label\n2,1.5,x\n4,3,y\n")
+    how = whole(tmp_path / "a.csv").preprocessing()
+    with pytest.raises(ZooError, match="are width, length, and the model takes length, width"):
+        Loader(whole(tmp_path / "b.csv").test, 2, preprocessing=how)
 
 
 def test_typed_labels_differ_in_case_only_if_they_are_letters(tmp_path):
@@ -79,7 +87,8 @@ def test_lists_with_a_held_out_part(album, contents):
         (b"label,a,b\nx,1,2\ny,3,4\ny,3,?\n", r"line 4, column 3: '\?' is not a number"),
         (b"label,a,b\nx,1,2\ny,3,4\ny,3\n", "line 4 has 2 cells"),
         (b"label,a\nx,1\ny,nan\n", "holds NaN"),
-        (b"label;a\nx;1,234\ny;2\n", "decimal comma or a thousands separator"),
+        (b"label;a\nx;1,234\ny;2\n", "'1,234' could have a decimal mark"),
+        (b"label;a\nx;1.234\ny;2,5\n", "'1.234' could have a decimal mark"),
         (b"0,1.5,1\n1,2.5,0\n0,3.5,0\n1,4.5,1\n", "which column"),
     ],
 )
@@ -102,7 +111,8 @@ def test_a_table_of_features(tmp_path, text):
     dataset = whole(path)
     assert (dataset.classes, dataset.test.labels.tolist()) == (("3", "7"), [0, 1, 0, 1])
     features = np.array([[1.5, -20], [2.25, 1000], [0.5, 8], [0.125, 9]])
-    ((batch, _),) = Loader(dataset.test, 4, preprocessing=dataset.preprocessing()).epoch(0)
+    how = {"preprocessing": dataset.preprocessing(), "augmentation": Augmentation(shift=2)}
+    ((batch, _),) = Loader(dataset.test, 4, **how).epoch(0)
     standard = (features - features.mean(0)) / features.std(0)
     np.testing.assert_allclose(batch, standard[..., None, None], atol=1e-6)
 

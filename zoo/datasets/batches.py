@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from zoo.datasets import _image
 from zoo.datasets.augmentation import Augmentation, PixelDraws
 from zoo.datasets.decode import Pixels
+from zoo.datasets.messages import some
 from zoo.datasets.preprocessing import Preprocessing
 from zoo.datasets.splits import Split, StoredSplit, too_many_unreadable
 from zoo.datasets.threads import in_parallel
@@ -38,6 +39,12 @@ class BatchMaker:
             raise ZooError(
                 f"Quarter turns need square images, but these are {height}x{width}. "
                 "Set augmentation.quarter_turns=false."
+            )
+        found, wanted = getattr(self.split, "columns", ()), self.preprocessing.columns
+        if found and wanted and found != wanted:
+            raise ZooError(
+                f"The table's columns are {some(found)}, and the model takes {some(wanted)}. "
+                "Give it the columns of the training data, in their order."
             )
         if self.ready_split is None and not (
             self.split.holds_pictures and self.preprocessing.takes_pictures

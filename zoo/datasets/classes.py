@@ -17,6 +17,16 @@ def clean(name: str) -> str:
     return printable(unicodedata.normalize("NFC", " ".join(name.split()) or name))
 
 
+def merged(names: Sequence[str]) -> list[str]:
+    """Typed names, each in its first spelling. "Cat" and "cat." are one; "A" and "a" are two."""
+    first: dict[str, str] = {}
+    keys = (unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names)
+    return [
+        first.setdefault(key if key[1:] else name, name)
+        for key, name in zip(keys, names, strict=True)
+    ]
+
+
 def in_order(names: Iterable[str]) -> list[str]:
     """Sorted as text, or by value if all are whole numbers."""
     ordered = sorted(names)

@@ -15,6 +15,8 @@ from queue import Empty, SimpleQueue
 from urllib.error import URLError
 from urllib.request import Request, urlopen
 
+from rich.filesize import decimal
+
 from zoo.datasets.progress import progress
 from zoo.datasets.remote import DownloadError, RemoteFile
 from zoo.files import writing
@@ -39,7 +41,7 @@ def download(remote: RemoteFile, path: Path) -> None:
     urls = remote.urls()
     with writing(path, "Free some space, or set ZOO_HOME to a folder on another disk."):
         path.touch()
-        title = f"Downloading {remote.name} ({remote.size / 1e6:.3g} MB)"
+        title = f"Downloading {remote.name} ({decimal(remote.size)})"
         bar = progress(title, remote.size, path.stat().st_size, in_bytes=True)
         with path.open("r+b") as file, bar as report:
             faults = _fill(file, remote, urls, report)

@@ -92,6 +92,7 @@ class ImageDataset:
             resize="none" if numbers else "crop",
             # Random crops enlarge what they show, so evaluation does too.
             crop_fraction=PHOTO_CROP_FRACTION if self.augmentation.crop_area < 1 else 1.0,
+            columns=split.columns if isinstance(split, Split) else (),
         )
 
     def matched(self, classes: Sequence[str]) -> Self:

@@ -60,16 +60,16 @@ class Loader:
             preprocessing = Preprocessing(
                 split.image_shape, tuple(mean), tuple(std), "none" if numbers else "crop"
             )
-        self._maker = BatchMaker(
-            split, preprocessing, augmentation or Augmentation(), seed % 2**64, training=shuffle
-        )
+        if augmentation is None or preprocessing.image_shape[1:] == (1, 1):
+            augmentation = Augmentation()  # A row of a table has nothing to move or recolour.
+        self._maker = BatchMaker(split, preprocessing, augmentation, seed % 2**64, training=shuffle)
         self._balance, self._rows, self._device = balance, rows, device
         starts = list(range(0, len(split), batch_size))
         if shuffle and len(starts) > 1 and len(split) % batch_size == 1:
             starts.pop()  # Batch-norm cannot train on one sample: it joins the batch before.
         self._bounds = list(pairwise([*starts, len(split)]))
         self._maker.make(np.empty(0, np.int64), epoch=0)  # Bad arguments raise here, not mid-epoch.
-        shift, side = self._maker.augmentation.shift, min(preprocessing.image_shape[1:])
+        shift, side = augmentation.shift, min(preprocessing.image_shape[1:])
         if shift >= side:
             raise ZooError(
                 f"augmentation.shift is {shift}, which would move the images out of sight. "

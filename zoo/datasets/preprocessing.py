@@ -28,7 +28,8 @@ class Preprocessing:
     `resize` is "crop" to keep the aspect ratio, "stretch" to ignore it, or "none" for numbers that
     are no picture and are taken as they are. A byte becomes (byte / 255 * scale - mean) / std.
     `mean` and `std` are in the model's channel `order`. Caffe's `mean_image` is subtracted along
-    with `mean`: it is base64 of little-endian float32, shaped `image_shape`.
+    with `mean`: it is base64 of little-endian float32, shaped `image_shape`. `columns` are the
+    headings of a table's numbers.
     """
 
     image_shape: tuple[int, int, int]
@@ -40,6 +41,7 @@ class Preprocessing:
     scale: float = 1.0
     order: Literal["rgb", "bgr"] = "rgb"
     mean_image: str | None = field(default=None, repr=False)
+    columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         channels, *size = self.image_shape
@@ -74,7 +76,7 @@ class Preprocessing:
         if self.mean_image is None:
             return None
         planes = np.frombuffer(base64.b64decode(self.mean_image), "<f4").reshape(self.image_shape)
-        return (planes.transpose(1, 2, 0) / self.std).astype(np.float32)
+        return np.asarray(planes.transpose(1, 2, 0) / self.std, np.float32)
 
     def finish(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
         """Subtract the mean image from normalised rows, and view them as NCHW."""

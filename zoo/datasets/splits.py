@@ -39,11 +39,13 @@ _skipping = threading.Lock()
 class Split:
     """Images indexed [sample, row, column, channel], with any strides, and a label for each.
 
-    Bytes stand for 0 to 1. Floats are numbers that are no picture, and are never resized.
+    Bytes stand for 0 to 1. Floats are numbers that are no picture, and are never resized. If
+    they come from a table, `columns` has their headings.
     """
 
     images: NDArray[Any]
     labels: NDArray[np.int64]
+    columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.images.dtype not in (np.uint8, np.float32) or self.labels.dtype != np.int64:
@@ -169,8 +171,7 @@ class StoredSplit:
             return None
 
     def take(self, chosen: NDArray[np.bool_]) -> Self:
-        members, labels = self.members[chosen], self.labels[chosen]
-        return type(self)(self.store, members, labels, dict(self.skipped))
+        return type(self)(self.store, self.members[chosen], self.labels[chosen])
 
     def moments(self) -> Moments:
         """An estimate, from a fixed sample of the images."""
@@ -202,7 +203,7 @@ class StoredSplit:
 
 
 def check_few_unreadable(store: Store, faults: dict[str, str], among: int) -> None:
-    if len(faults) > max(among / 10, 5) or len(faults) == among > 0:
+    if len(faults) > min(max(among / 10, 5), among / 2):
         raise too_many_unreadable(store, faults, f"of {among:,}")
 
 

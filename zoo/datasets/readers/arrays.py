@@ -26,7 +26,9 @@ def check_fits_in_memory(path: Path, size: int) -> None:
         )
 
 
-def as_parts(path: Path, pairs: Sequence[tuple[NDArray[Any], Labels]]) -> Parts:
+def as_parts(
+    path: Path, pairs: Sequence[tuple[NDArray[Any], Labels]], columns: tuple[str, ...] = ()
+) -> Parts:
     """The training samples and their labels, and then the held-out ones if there are any."""
     arrays = [samples for samples, _ in pairs]
     for samples in arrays:
@@ -42,8 +44,11 @@ def as_parts(path: Path, pairs: Sequence[tuple[NDArray[Any], Labels]]) -> Parts:
             )
     # Together, so that both parts get one scale and layout.
     images = as_images(path, np.concatenate(arrays) if len(arrays) > 1 else arrays[0])
+    columns = columns if images.dtype == np.float32 else ()  # Pixels need no names.
     pieces = np.split(images, [len(arrays[0])])
-    train, *others = (labels.part(piece) for (_, labels), piece in zip(pairs, pieces, strict=False))
+    train, *others = (
+        labels.part(piece, columns) for (_, labels), piece in zip(pairs, pieces, strict=False)
+    )
     return train, next(iter(others), None)
 
 

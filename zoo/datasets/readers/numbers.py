@@ -16,7 +16,7 @@ from zoo.errors import ZooError
 
 # Row numbers would give the label away in a sorted file.
 _INDEX_HEADINGS = ("", "id", "index", "unnamed:_0")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([,.])[0-9]{3}")
 
 
 def read(train: Path, held_out: Path | None) -> Parts:
@@ -28,7 +28,8 @@ def read(train: Path, held_out: Path | None) -> Parts:
             "--data the training file alone."
         )
     label = first.label_column()
-    return as_parts(train, [each.load(label) for each in tables])
+    names = (first.header[i] for i in first.columns if i != label and i < len(first.header))
+    return as_parts(train, [each.load(label) for each in tables], tuple(names))
 
 
 class _Table:
@@ -46,7 +47,7 @@ class _Table:
         self.first_line = next_line if has_header else top_line
         self.width = max(len(_trimmed(top)), len(_trimmed(below)))
         unused = [i for i, cell in enumerate(self.header) if cell in _INDEX_HEADINGS]
-        self.columns = [column for column in range(self.width) if column not in unused]
+        self.columns = sorted(set(range(self.width)).difference(unused))
 
     def rows(self) -> Iterable[table.Row]:
         for line, cells in islice(table.read_rows(self.path), bool(self.header), None):
@@ -114,7 +115,9 @@ class _Table:
         return numbers.take(features, axis=1), labels
 
     def _load_by_cell(self, label: int, features: list[int]) -> tuple[NDArray[np.float32], Labels]:
-        labels, rows, doubtful, decimal_commas = Labels(typed=True), [], "", False
+        labels, rows = Labels(typed=True), []
+        decimal_commas = False
+        doubtful: dict[str, str] = {}  # For each mark, the first cell such as 1,234.
         for line, cells in self.rows():
             texts = [cells[column] for column in features]
             try:
@@ -124,16 +127,18 @@ class _Table:
                 bad = next((i for i in features if not _is_number(cells[i])), label)
                 what = f"'{some([cells[bad]])}' is not a number" if cells[bad] else "it is empty"
                 raise ZooError(
-                    f"{self.path}, line {line}, column {bad + 1}: {what}. Mend or delete the row."
+                    f"{self.path}, line {line}, column {bad + 1}: {what}. "
+                    "Mend it, or delete its row or column."
                 ) from error
-            for text in (text for text in texts if "," in text):
-                if _MAYBE_THOUSANDS.fullmatch(text):
-                    doubtful = doubtful or f"line {line}: '{text}'"
-                else:
+            for text in texts:
+                if found := _MAYBE_THOUSANDS.fullmatch(text):
+                    doubtful.setdefault(found[1], f"line {line}: '{text}'")
+                elif "," in text:
                     decimal_commas = True
-        if doubtful and not decimal_commas:
+        # A point is a decimal mark unless the file has decimal commas.
+        if doubt := doubtful.get("." if decimal_commas else ","):
             raise ZooError(
-                f"{self.path}, {doubtful} could have a decimal comma or a thousands separator. "
+                f"{self.path}, {doubt} could have a decimal mark or a thousands separator. "
                 "Write numbers with a decimal point and no separators."
             )
         return np.stack(rows), labels

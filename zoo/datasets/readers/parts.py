@@ -36,7 +36,7 @@ class Labels:
     """Collects samples' class names, in eight bytes a sample.
 
     The classes are sorted, after any `classes` that the data lists itself. If people `typed` the
-    names, "Cat" and "cat" are one class, though "A" and "a" are two.
+    names, spellings that differ only slightly are one class.
     """
 
     def __init__(
@@ -52,20 +52,17 @@ class Labels:
     def add(self, name: str) -> None:
         self._labels.append(self._numbers.setdefault(name, len(self._numbers)))
 
-    def part(self, images: NDArray[Any] | Store) -> Part:
+    def part(self, images: NDArray[Any] | Store, columns: tuple[str, ...] = ()) -> Part:
         cleaned = [class_names.clean(name) for name in self._numbers]
         if self._typed:
-            first: dict[str, str] = {}
-            cleaned = [
-                first.setdefault(name.lower() if name[1:] else name, name) for name in cleaned
-            ]
+            cleaned = class_names.merged(cleaned)
         classes = list(dict.fromkeys(self._listed + class_names.in_order(set(cleaned))))
         positions = {name: position for position, name in enumerate(classes)}
         renumbered = np.array([positions[name] for name in cleaned], np.int64)
         labels = renumbered[np.frombuffer(self._labels, np.int64)]
         if isinstance(images, Store):
             return Part(StoredSplit.whole(images, labels), classes)
-        return Part(Split(images, labels), classes)
+        return Part(Split(images, labels, columns), classes)
 
 
 class Files(Store):
@@ -96,6 +93,7 @@ class Files(Store):
 
 def divided(part: Part, held_out: NDArray[np.bool_]) -> tuple[Part, Part]:
     rest, chosen = part.split.take(~held_out), part.split.take(held_out)
+    rest.skipped.update(part.split.skipped)
     return Part(rest, part.classes), Part(chosen, part.classes)
 
 
