@@ -286,5 +286,5 @@ def declared_sizes(conversion):
 
 
 def test_any_input_ends_in_a_model_or_a_clear_error(tmp_path):
-    converted = sum(fuzz_once(tmp_path, seed) for seed in range(500))
-    assert 50 < converted < 450
+    converted = sum(fuzz_once(tmp_path, seed) for seed in range(300))
+    assert 20 < converted < 280

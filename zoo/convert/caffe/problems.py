@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from zoo.errors import ZooError
+from zoo.errors import ZooError, did_you_mean
 
 MAX_SHOWN = 200
 
@@ -30,6 +30,12 @@ def refuse(path: Path, problems: Iterable[Problem]) -> ZooError:
         lines.append(f"and {len(listed) - MAX_SHOWN} more")
     count = "1 problem" if len(listed) == 1 else f"{len(listed)} problems"
     return ZooError("\n  ".join([f"Cannot convert {path} ({count}):", *map(printable, lines)]))
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The closest choice, if any is close. There are too many to list them all."""
+    advice = did_you_mean(word[:80], choices)
+    return advice if advice.startswith("Did") else ""
 
 
 def printable(text: str) -> str:

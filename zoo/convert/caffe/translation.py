@@ -3,17 +3,17 @@
 import math
 from collections.abc import Set
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from zoo.convert.caffe.inputs import Input, Inputs, is_valid_shape
 from zoo.convert.caffe.layers import RULES
-from zoo.convert.caffe.problems import Problem, Refusal, require, show
+from zoo.convert.caffe.problems import Problem, Refusal, require, show, suggestion
 from zoo.convert.caffe.prototxt import Layer
 from zoo.convert.caffe.selection import SOURCES, Selection
 from zoo.convert.caffe.step import MANY, Blob, Rule, Step
 from zoo.convert.caffe.weights import WeightStore
 from zoo.convert.graph import Graph, Port, Size
 from zoo.convert.graph.sizes import Axis, anchored
-from zoo.errors import did_you_mean
 
 _CHECKED_WITHOUT_SHAPES = {"BN", "BatchNorm", "Convolution", "Deconvolution", "InnerProduct"}
 
@@ -140,7 +140,7 @@ class Translation:
         faults = []
         for name in layer.bottoms:
             if name not in self.slots:
-                advice = did_you_mean(name[:80], list(self.slots)[-8:]) if self.slots else ""
+                advice = suggestion(name, islice(reversed(self.slots), 16))
                 faults.append(f"reads '{name}', which no earlier layer gives. {advice}".strip())
         if len(set(layer.tops)) < len(layer.tops) or not all(layer.tops):
             faults.append("has an empty top, or the same top twice")
@@ -178,8 +178,7 @@ def _rule_for(layer: Layer) -> Rule:
             "Cut the net before it, or replace it with an Input layer"
         )
     if layer.type not in RULES:
-        advice = did_you_mean(layer.type[:80], RULES)
-        advice = advice if advice.startswith("Did") else "docs/convert.md lists those that convert."
+        advice = suggestion(layer.type, RULES) or "docs/convert.md lists those that convert."
         raise Refusal(f"is of an unknown type. {advice}")
     rule = RULES[layer.type]
     for side, names, (least, most) in (

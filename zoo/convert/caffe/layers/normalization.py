@@ -82,7 +82,7 @@ def local_response(step: Step) -> Blob:
     settings, graph, x = step.settings("lrn"), step.graph, step.x.value
     step.image()
     size, alpha, beta = settings.local_size, settings.alpha, settings.beta
-    require(size % 2, f"needs an odd local_size, not {size}")
+    require(size % 2 and size < 2**16, f"needs an odd local_size below 65536, not {size}")
     is_across = schema.choice(settings, "norm_region") == "ACROSS_CHANNELS"
     if is_across and alpha > 0 and beta > 0:  # ONNX Runtime's operator takes no others.
         return step.like(graph.op("LRN", x, size=size, alpha=alpha, beta=beta, bias=settings.k))
