@@ -77,6 +77,16 @@ def test_python_gives_the_same_for_paths_images_and_arrays(expected):
     assert model.predict([]) == []
 
 
+def test_sixteen_bits_are_close(expected):
+    succeed("predict", "model.safetensors", "photos", "--raw", "--precision", "bf16")
+    error = np.abs(np.load("outputs.npz")["logits"] - expected).max() / np.abs(expected).max()
+    assert 1e-5 < error < 3e-2
+
+
+def test_swapped_arguments(expected):
+    assert "Name the model first" in fail("predict", "photos/0.png", "model.safetensors")
+
+
 def test_csv_and_json_files(expected):
     Path("photos/0.png").rename("+é, 1.png")
     arguments = ("predict", "model.safetensors", "+é, 1.png", "photos", "--top", 6)
@@ -98,6 +108,15 @@ def test_features_are_the_last_layers_input(expected):
     np.testing.assert_allclose(saved["features"] @ weight.T + bias, expected, atol=1e-4)
     assert saved["paths"][6] == "photos/6.png"
     np.testing.assert_allclose(model.features(PIXELS), saved["features"], atol=1e-4)
+
+
+def test_batches_of_one_shape_share_a_plan(expected):
+    model, traces = zoo.load("model.safetensors"), []
+    model.module.register_forward_hook(lambda *_: traces.append(1))
+    model.batch_size = 1
+    assert len(np.unique(model.features(PIXELS), axis=0)) == 7
+    np.testing.assert_allclose(model.probabilities(PIXELS), softmax(expected), rtol=1e-4)
+    assert len(traces) == 2
 
 
 def test_raw_outputs_of_images_and_arrays(expected):
@@ -135,6 +154,7 @@ def test_unreadable_images_are_named_skipped_and_counted(expected):
         (["photos", "--mean", "grey"], "takes numbers"),
         (["photos", "--std", "1,2"], "each of the 3 channels"),
         (["photos", "--labels", "two.txt"], "6 classes, but there are 2 names"),
+        (["prepared.npy"], "prepared.npy[0]: pixels are"),
         (["flat.npy", "--raw"], "cannot run on float32 [5]"),
     ],
 )
@@ -144,3 +164,12 @@ def test_mistakes(expected, arguments, message):
     np.save("flat.npy", np.ones(5))
     assert message in fail("predict", "model.safetensors", *arguments)
     assert not Path("outputs.npz").exists()
+
+
+@pytest.mark.cuda
+def test_a_gpu_gives_the_same(expected):
+    model = zoo.load("model.safetensors", device="cuda")
+    assert model.module.fc.weight.device == "cuda"
+    np.testing.assert_allclose(model.probabilities("photos"), softmax(expected), rtol=1e-3)
+    on_cpu = zoo.load("model.safetensors", device="cpu").features(PIXELS)
+    np.testing.assert_allclose(model.features(PIXELS), on_cpu, rtol=1e-3, atol=1e-4)

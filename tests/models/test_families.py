@@ -10,7 +10,7 @@ from zoo import engine
 from zoo.engine import nn
 from zoo.errors import ZooError
 from zoo.models.catalogue import MODELS, model_class
-from zoo.models.heads import forward_with_features, head_names, replace_head
+from zoo.models.heads import head_names, replace_head, with_features
 
 RESNEXT = {"groups": 32, "width_per_group": 4}
 # By the peer's name: our model, its options, and the number of parameters.
@@ -95,7 +95,7 @@ def largest(logits):
 
 
 def peer(name):
-    torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
+    timm, torch = pytest.importorskip("timm"), pytest.importorskip("torch")
     models = pytest.importorskip("torchvision.models")
     options = {"init_weights": False} if name in ("googlenet", "inception_v3") else {}
     with torch.device("meta"):
@@ -189,9 +189,29 @@ def test_auxiliary_scores_come_only_in_training():
         assert model.eval()(images).shape == (2, 3)
 
 
+def test_local_response_normalisation_changes_alexnets_answer_but_no_names():
+    plain, normalised = blank("alexnet").features, blank("alexnet", lrn=True).features
+    for model in (plain, normalised):
+        model.load_state_dict(known_state(plain, engine.from_numpy))
+    with engine.no_grad():
+        x = plain[:2](engine.from_numpy(IMAGE * 50)).numpy().astype(np.float64)
+        result = normalised[:2](engine.from_numpy(IMAGE * 50)).numpy()
+    squares = np.pad(x**2, [(0, 0), (2, 2), (0, 0), (0, 0)])
+    mean_square = sum(squares[:, first : first + 64] for first in range(5)) / 5
+    np.testing.assert_allclose(result, x / (1 + 1e-4 * mean_square) ** 0.75, rtol=1e-4)
+
+
 def test_features_are_what_the_head_is_given():
     model = model_class("cifar-resnet")(depth=8).eval()
     with engine.no_grad():
-        logits, features = forward_with_features(model, engine.randn(2, 3, 8, 8))
+        logits, features = with_features(model)(engine.randn(2, 3, 8, 8))
     weight, bias = (tensor.detach().numpy() for tensor in model.fc.parameters())
     np.testing.assert_allclose(features.numpy() @ weight.T + bias, logits.numpy(), atol=1e-5)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", ["shufflenetv2", "squeezenet"])
+def test_a_new_head_is_on_the_models_device(name):
+    model = model_class(name)().to("cuda")
+    replace_head(model, 3)
+    assert {parameter.device for parameter in model.parameters()} == {"cuda"}

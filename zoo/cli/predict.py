@@ -56,6 +56,7 @@ def predict(
     ] = None,
     bgr: Annotated[bool, typer.Option("--bgr", help="The model takes blue first.")] = False,
     batch_size: options.BatchSize = None,
+    precision: options.PrecisionOption = None,
     device: options.DeviceOption = options.Device.AUTO,
     eager: options.Eager = False,
     trust_code: options.TrustCode = False,
@@ -81,11 +82,12 @@ def predict(
 
             predictor.classes = read_labels(labels)
         predictor.batch_size = batch_size or predictor.batch_size
-        report: Any = (
-            _save_raw(predictor, inputs, out or RAW_FILE)
-            if raw
-            else _predict(predictor, inputs, top, threshold, out, features)
-        )
+        with _autocast(predictor.run.device, precision):
+            report: Any = (
+                _save_raw(predictor, inputs, out or RAW_FILE)
+                if raw
+                else _predict(predictor, inputs, top, threshold, out, features)
+            )
     if as_json:
         options.print_json(report)
     elif raw:
@@ -115,6 +117,15 @@ def _numbers(option: str, text: str | None) -> tuple[float, ...] | None:
         raise ZooError(f"{option} takes numbers such as 0.5,0.5,0.5, not '{text}'.") from None
 
 
+def _autocast(device: str, precision: options.Precision | None) -> AbstractContextManager[object]:
+    if precision is None:
+        return nullcontext()
+    from zoo.training.precision import resolve_precision
+    from zoo.training.runtime import Runtime
+
+    return Runtime(device, resolve_precision(precision.value, device)).autocast()
+
+
 def _say(text: object) -> None:
     print(text, file=sys.stderr)
 
@@ -122,13 +133,15 @@ def _say(text: object) -> None:
 @contextmanager
 def _plain_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: _say(f"Note: {message}")  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: _say(f"Note: {message}")
         yield
 
 
 @contextmanager
 def _tally(total: int, batch_size: int) -> Iterator[tuple[Callable[..., None], ...]]:
     """Yield two functions: one to count finished inputs, and one to skip an unreadable one."""
+    if not total:
+        raise ZooError("The inputs hold no images.")
     done = skipped = 0
 
     def count(more: int) -> None:
@@ -149,7 +162,7 @@ def _tally(total: int, batch_size: int) -> Iterator[tuple[Callable[..., None], .
             )
 
     shown: AbstractContextManager[Callable[[int], None]] = nullcontext(lambda _: None)
-    if total > batch_size:
+    if total > max(batch_size, 4):
         from zoo.datasets.progress import progress
 
         shown = progress(f"Predicting {total:,} inputs", total)

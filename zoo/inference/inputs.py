@@ -23,10 +23,10 @@ ARRAY_ENDINGS = (".npy", ".npz")
 
 @dataclass(frozen=True)
 class Sample:
-    """`path` is None for what came from memory."""
+    """`path` is None for an image from memory. A text's `content` is the text."""
 
     path: str | None
-    content: "Path | Image | NDArray[Any]"
+    content: "Path | Image | NDArray[Any] | str"
 
     @property
     def array_file(self) -> Path | None:

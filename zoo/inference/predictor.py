@@ -58,9 +58,10 @@ class Predictor:
     def __init__(
         self, saved: SavedModel, name: str, device: str, *, trust_code: bool, eager: bool
     ) -> None:
-        header, self.task = saved.weights.header, saved.recipe.task.name
-        if self.task in GENERATIVE_TASKS:
+        header, task = saved.weights.header, saved.recipe.task.name
+        if task in GENERATIVE_TASKS:
             raise ZooError(f"{name} makes text or images, and predicts none. Use `zoo sample`.")
+        self.takes_text = task == "classify-text"
         code = saved.find_code(trusted=trust_code)
         self.name, self.module, self.header = name, saved.build(code, share=True), header
         self.run = Runner(self.module, code, name, device, eager=eager)
@@ -114,7 +115,7 @@ class Predictor:
         return raw.join_runs(runs, self.signature.kind)
 
     def samples(self, inputs: Sources) -> list[Sample]:
-        if self.task == "classify-text":
+        if self.takes_text:
             from zoo.inference.text import gather_texts
 
             return [Sample(*named) for named in gather_texts(listed(inputs))]
@@ -126,7 +127,7 @@ class Predictor:
         """The model's answers in order. The next batch is read while it works on this one."""
         size = self.batch_size
         parts = (samples[first : first + size] for first in range(0, len(samples), size))
-        with closing(prefetched(self._read, parts, ahead=1)) as ready:
+        with closing(prefetched(self.read, parts, ahead=1)) as ready:
             for kept, arrays, errors in ready:
                 for error in errors:
                     if skip is None:
@@ -136,18 +137,26 @@ class Predictor:
                     outputs = self.run(arrays, features=features)
                     yield Batch(kept, outputs[0], outputs[-1] if features else None)
 
-    def _read(
+    def read(
         self, samples: Sequence[Sample]
     ) -> tuple[list[Sample], Sequence[NDArray[Any]], list[UnreadableImage]]:
-        if self.task == "classify-text":
+        """The samples that are readable, the model's arguments for them, and the others' errors."""
+        if self.takes_text:
             from zoo.inference.text import encode_texts
 
-            return list(samples), encode_texts(self.header, [s.content for s in samples]), []
+            return list(samples), encode_texts(self.header, [str(s.content) for s in samples]), []
         errors: dict[int, UnreadableImage] = {}
+
+        def note(index: int, error: UnreadableImage) -> None:
+            path = samples[index].path
+            if path and isinstance(samples[index].content, np.ndarray):
+                error = UnreadableImage(path, f"{error.cause}. --raw takes arrays as they are")
+            errors[index] = error
+
         contents = [sample.content for sample in samples]
-        images = prepare(contents, self.preprocessing, skip=errors.__setitem__)
+        images = prepare(contents, self.preprocessing, skip=note)
         kept = [sample for index, sample in enumerate(samples) if index not in errors]
-        return kept, [self.signature.arranged(images)], [errors[index] for index in sorted(errors)]
+        return kept, [self.signature.arranged(images)], list(errors.values())
 
     def describe(self, batch: Batch, top: int, threshold: float) -> list[Prediction]:
         if self.signature.kind == "detections":

@@ -13,7 +13,8 @@ Entry = dict[str, Any]
 
 def softmax(logits: NDArray[Any]) -> NDArray[np.float32]:
     powers: NDArray[np.float32] = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True, dtype=np.float32)
+    powers /= powers.sum(axis=1, keepdims=True)
+    return powers
 
 
 def _entry(index: int, probability: float, classes: Sequence[str]) -> Entry:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from zoo.convert.arrays import read_arrays
 from zoo.datasets import prepare, read_image
+from zoo.datasets.decode import Picture
 from zoo.errors import ZooError
 from zoo.inference.inputs import Sample, Sources, gather
 from zoo.weights import Arrays
@@ -23,7 +24,7 @@ def group(model: "Predictor", inputs: "Sources | Arrays") -> list[list[Sample]]:
     """What each run takes: one sample or, for a model with several inputs, one for each."""
     if isinstance(inputs, Mapping):
         inputs = [inputs[name] for name in _order(model, list(inputs))]
-    samples = gather(inputs)
+    samples = model.samples(inputs) if model.takes_text else gather(inputs)
     are_archives = all(str(sample.path).lower().endswith(".npz") for sample in samples)
     if len(model.signature.input_names) > 1 and not are_archives:
         return [samples]
@@ -31,18 +32,21 @@ def group(model: "Predictor", inputs: "Sources | Arrays") -> list[list[Sample]]:
 
 
 def run_raw(model: "Predictor", samples: Sequence[Sample]) -> Arrays:
-    signature = model.signature
+    outputs = model.run(model.read(samples)[1] if model.takes_text else _arguments(model, samples))
+    names = model.signature.output_names
+    if len(names) != len(outputs):
+        names = [f"{names[0]}{index}" for index in range(len(outputs))]
+    return dict(zip(names, outputs, strict=True))
+
+
+def _arguments(model: "Predictor", samples: Sequence[Sample]) -> list[NDArray[Any]]:
     given = [pair for sample in samples for pair in _read(model, sample).items()]
     by_name = dict(given)
     arrays = [array for _, array in given]
     if all(order := _order(model, [name for name, _ in given])):
         arrays = [by_name[name] for name in order]
-    fitted = [_fitted(*pair) for pair in zip(arrays, signature.input_ranks, strict=True)]
-    outputs = model.run(fitted)
-    names = signature.output_names
-    if len(names) != len(outputs):
-        names = [f"{names[0]}{index}" for index in range(len(outputs))]
-    return dict(zip(names, outputs, strict=True))
+    ranks, as_floats = model.signature.input_ranks, model.signature.takes_floats
+    return [_fitted(array, rank, as_floats) for array, rank in zip(arrays, ranks, strict=True)]
 
 
 def _read(model: "Predictor", sample: Sample) -> dict[str | None, NDArray[Any]]:
@@ -50,7 +54,8 @@ def _read(model: "Predictor", sample: Sample) -> dict[str | None, NDArray[Any]]:
         return read_arrays(file)
     if isinstance(sample.content, np.ndarray):
         return {None: sample.content}
-    preprocessing, image = model.preprocessing, sample.content
+    preprocessing = model.preprocessing
+    image: Picture = sample.content
     if model.signature.output_follows_size:
         image = read_image(image)
         try:
@@ -75,11 +80,11 @@ def _order(model: "Predictor", names: Sequence[Any]) -> Sequence[Any]:
     )
 
 
-def _fitted(array: NDArray[Any], rank: int | None) -> NDArray[Any]:
+def _fitted(array: NDArray[Any], rank: int | None, as_floats: bool) -> NDArray[Any]:
     """With a batch axis, and of a type that the engine has."""
     if rank == array.ndim + 1:
         array = array[None]
-    if array.dtype.kind == "f":
+    if array.dtype.kind == "f" or as_floats:
         return array.astype(np.float32)
     return array.astype(array.dtype.name if array.dtype.name in KEPT_TYPES else np.int64)
 

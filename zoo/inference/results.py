@@ -72,7 +72,8 @@ def write_arrays(path: Path, arrays: Arrays) -> None:
         raise ZooError(f"{path} holds one array, and there are {len(arrays)}. Name a .npz file.")
     with atomic_write(path) as file:
         if path.suffix.lower() == ".npy":
-            np.save(file, np.asarray(*arrays.values(), order="C"))
+            [array] = arrays.values()
+            np.save(file, np.asarray(array, order="C"))
             return
         # Not np.savez, which would take an output called `file` for its own argument.
         with zipfile.ZipFile(file, "w") as archive:

@@ -19,11 +19,12 @@ from zoo.weights.tensors import check_fit
 BEST_FILE = "best.safetensors"
 LAST_FILE = "last.safetensors"
 CODE_FILE = "model.py"
-OTHER_FORMATS = dict.fromkeys(
-    (".caffemodel", ".prototxt"), "part of a Caffe model. Convert it with `zoo convert caffe`."
-) | dict.fromkeys(
-    (".pt", ".pth"), "a PyTorch pickle, which zoo never loads. Export the model to ONNX."
-)
+# What people give by mistake, by its endings.
+OTHER_FILES = {
+    (".caffemodel", ".prototxt"): "part of a Caffe model. Convert it with `zoo convert caffe`",
+    (".pt", ".pth"): "a PyTorch pickle, which zoo never loads. Export the model to ONNX",
+    (".jpg", ".jpeg", ".png", ".webp", ".npy"): "an input, not a model. Name the model first",
+}
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ def _read(file: Path) -> Weights:
         from zoo.convert import onnx_import
 
         return onnx_import.read_weights(file)
-    if ending in OTHER_FORMATS:
-        raise ZooError(f"{file} is {OTHER_FORMATS[ending]}")
+    for endings, what in OTHER_FILES.items():
+        if ending in endings:
+            raise ZooError(f"{file} is {what}.")
     return read_weights(file)

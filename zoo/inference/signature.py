@@ -20,7 +20,7 @@ USUAL_CROP_FRACTION = 0.875
 class Signature:
     """`kind` is what the first output is: logits, probabilities, detections or raw.
 
-    A foreign model is one that zoo neither trained nor converted, so little is known of it.
+    A foreign model is one that zoo did not train, export or convert from Caffe.
     `image_shape` is (channels, height, width), with None where any size will do.
     """
 
@@ -32,6 +32,7 @@ class Signature:
     image_shape: tuple[int, int | None, int | None] | None = None
     is_channels_last: bool = False
     takes_bytes: bool = False
+    takes_floats: bool = True
     output_follows_size: bool = False
 
     def arranged(self, images: NDArray[np.float32]) -> NDArray[Any]:
@@ -61,26 +62,30 @@ def read_signature(saved: SavedModel, module: nn.Module) -> Signature:
         if saved.recipe.task.name.startswith("classify"):
             return Signature(image_shape=saved.weights.header.image_shape)
         return Signature(output_names=("output",), input_ranks=(None,), kind="raw")
-    from zoo.convert.metadata import PREFIX, ModelFacts
+    from zoo.convert.metadata import ModelFacts
 
     taken = module.inputs[0].shape if len(module.inputs) == 1 else None
     sizes = [size if isinstance(size, int) else None for size in taken or ()]
     given = tuple(module.outputs[0].shape or ())
-    kind: str | None = ModelFacts.read(module.metadata, saved.path).output
+    facts = ModelFacts.read(module.metadata, saved.path)
+    kind: str | None = facts.output
     if kind is None and len(given) == 4 and given[1::2] == (1, 7):
         kind = "detections"
     is_channels_last = len(sizes) == 4 and sizes[1] not in (1, 3) and sizes[3] in (1, 3)
     if is_channels_last:
         sizes.insert(1, sizes.pop())
     is_image = len(sizes) == 4 and sizes[1] in (1, 3)
+    usual = facts.input_shapes.get(module.inputs[0].name, ()) if is_image else ()
+    size = usual[2:] if len(usual) == 4 and not is_channels_last else sizes[2:]
     return Signature(
         input_names=[port.name for port in module.inputs],
         output_names=[port.name for port in module.outputs],
         input_ranks=[None if port.shape is None else len(port.shape) for port in module.inputs],
         kind=kind or ("probabilities" if module.outputs_probabilities else "logits"),
-        is_foreign=not any(key.startswith(PREFIX) for key in module.metadata),
-        image_shape=(sizes[1] or 3, sizes[2], sizes[3]) if is_image else None,
+        is_foreign=facts.output is None,
+        image_shape=(sizes[1] or 3, size[0], size[1]) if is_image else None,
         is_channels_last=is_channels_last,
+        takes_floats=all("float" in port.dtype for port in module.inputs),
         takes_bytes=is_image and module.inputs[0].dtype == "uint8",
         output_follows_size=is_image
         and sizes[2:] == [None, None]

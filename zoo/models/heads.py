@@ -4,6 +4,8 @@ An imported graph has no such layer to find, so it brings its own `head_names`, 
 `forward_features`. A user's model may define them too.
 """
 
+from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from zoo.engine import Tensor, nn
@@ -43,17 +45,22 @@ def replace_head(model: nn.Module, classes: int) -> None:
         else:
             new = nn.Linear(old.in_features, classes, has_bias)
         parent, _, name = path.rpartition(".")
-        model.get_submodule(parent).add_module(name, new.train(old.training))
+        model.get_submodule(parent).add_module(name, new.train(old.training).to(old.weight.device))
 
 
-def forward_with_features(model: nn.Module, *inputs: Tensor) -> tuple[Any, Tensor]:
-    """The model's output, and what its head was given, as one row for each sample."""
-    seen: list[Tensor] = []
-    if hasattr(model, "forward_features"):
-        output, seen = model(*inputs), [model.forward_features(*inputs)]
-    else:
+def with_features(model: nn.Module) -> Callable[..., tuple[Any, Tensor]]:
+    """A forward pass that also gives the head's input, as one row for each sample.
+
+    It leaves a hook on the head: one that came and went with each call would retire every plan.
+    """
+    latest: deque[Tensor] = deque(maxlen=1)
+    if not hasattr(model, "forward_features"):
         head = model.get_submodule(head_names(model)[0])
-        with head.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
-            output = model(*inputs)
-    features = seen[-1]
-    return output, features.flatten(2).mean(2) if features.ndim > 2 else features
+        head.register_forward_pre_hook(lambda _, arguments: latest.append(arguments[0]))
+
+    def forward(*inputs: Tensor) -> tuple[Any, Tensor]:
+        output = model(*inputs)
+        features = latest.pop() if latest else model.forward_features(*inputs)
+        return output, features.flatten(2).mean(2) if features.ndim > 2 else features
+
+    return forward

@@ -24,7 +24,8 @@ BLOCKS = {
 MAX_DEPTH = 1202  # the deepest in the paper
 
 # Each takes the channels in, the channels out and the stride.
-Block = Shortcut = Callable[[int, int, int], nn.Module]
+Block = Callable[[int, int, int], nn.Module]
+Shortcut = Callable[[int, int, int], nn.Module]
 
 
 def projection(inputs: int, outputs: int, stride: int) -> nn.Module:
@@ -101,7 +102,7 @@ class PreActBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         activated = relu(self.norm1(x))
-        shortcut = x if self.downsample is None else self.downsample(activated)
+        shortcut: Tensor = x if self.downsample is None else self.downsample(activated)
         x = self.conv2(relu(self.norm2(self.conv1(activated))))
         if self.bottleneck:
             x = self.conv3(relu(self.norm3(x)))

@@ -24,6 +24,8 @@ def _features(
 
 
 class VGG(Classifier):
+    """`hidden` is the width of the linear layers, which hold most of the parameters."""
+
     def __init__(
         self,
         channels: int = 3,
@@ -31,19 +33,20 @@ class VGG(Classifier):
         depth: int = 16,
         batch_norm: bool = False,
         dropout: float = 0.5,
+        hidden: int = 4096,
     ) -> None:
         super().__init__()
         self.features = _features(channels, depth, batch_norm=batch_norm, bias=True)
         self.avgpool = nn.AdaptiveAvgPool2d(7)
         self.flatten = nn.Flatten()
         self.classifier = nn.Sequential(
-            nn.Linear(WIDTHS[-1] * 7 * 7, 4096),
+            nn.Linear(WIDTHS[-1] * 7 * 7, hidden),
             nn.ReLU(),
             nn.Dropout(dropout),
-            nn.Linear(4096, 4096),
+            nn.Linear(hidden, hidden),
             nn.ReLU(),
             nn.Dropout(dropout),
-            nn.Linear(4096, classes),
+            nn.Linear(hidden, classes),
         )
         initialise_convolutions(self)
         initialise_small(*(layer for layer in self.classifier if isinstance(layer, nn.Linear)))

@@ -27,8 +27,8 @@ class Block(nn.Module):
         self.rep = nn.Sequential(*layers[0 if first_relu else 1 :])
 
     def forward(self, x: Tensor) -> Tensor:
-        shortcut: Tensor = self.skipbn(self.skip(x)) if self.halves else x
-        return shortcut + self.rep(x)
+        y: Tensor = self.rep(x)
+        return y + (self.skipbn(self.skip(x)) if self.halves else x)
 
 
 class Xception(Classifier):
