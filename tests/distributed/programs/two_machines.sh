@@ -27,9 +27,11 @@ ip link add wire type veth peer name wire netns $far || exit 77
 sh -ec "$(configure near 10.0.0.1)"
 nsenter --target $far --net --uts --mount sh -ec "$(configure far 10.0.0.2)"
 # MPI skips an interface that is not yet running.
-until ip link show wire | grep -q "state UP"; do sleep 0.02; done
+for end in $$ $far; do
+  until nsenter --target $end --net ip link show wire | grep -q "state UP"; do sleep 0.02; done
+done
 
 # Or UCX would see one kernel, and use shared memory.
-UCX_TLS=tcp,self "$mpiexec" -launcher ssh -launcher-exec "$folder/ssh" -iface wire \
+UCX_TLS=tcp,self UCX_NET_DEVICES=wire "$mpiexec" -launcher ssh -launcher-exec "$folder/ssh" -iface wire \
   -hosts 10.0.0.1,10.0.0.2 -n 2 "$@"
 ip -json -statistics link show wire > "$folder/wire.json"

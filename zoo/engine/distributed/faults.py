@@ -99,10 +99,11 @@ class Watch:
         self._sends += [self._comm.Isend(notice, rank) for rank in ranks]
 
     def _listen(self) -> None:
-        notice = np.empty(3, np.int64)
+        notice, status = np.empty(3, np.int64), MPI.Status()
         with self._listening:
-            while self._comm.Iprobe():
-                self._comm.Recv(notice)
+            while self._comm.Iprobe(status=status):
+                # From any source, MPICH 5.0 over UCX would never deliver another machine's notice.
+                self._comm.Recv(notice, status.source, status.tag)
                 rank, state, jobs = notice.tolist()
                 if state < 0:
                     self._left_after = jobs

@@ -23,7 +23,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from zoo.engine.distributed import launcher, placement
-from zoo.engine.distributed.environment import DistributedError, is_launched, launcher_size
+from zoo.engine.distributed.environment import (
+    DistributedError,
+    check_library,
+    is_launched,
+    launcher_size,
+    wrong_launcher,
+)
 from zoo.engine.distributed.nccl import Nccl
 from zoo.engine.distributed.transport import TRAFFIC, Traffic
 
@@ -89,6 +95,7 @@ def init_process_group(
 
 
 def _join(timeout: float) -> Group:
+    check_library()
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
@@ -98,12 +105,7 @@ def _join(timeout: float) -> Group:
 
     world, library = MPI.COMM_WORLD, MPI.get_vendor()[0]
     if (expected := launcher_size()) and expected[1] != world.size:
-        raise DistributedError(
-            f"The launcher started {expected[1]} ranks ({expected[0]}), but MPI counts "
-            f"{world.size}: the launcher does not belong to the MPI library in use, {library}. "
-            "Use that library's mpiexec, or srun with --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI). "
-            "To use a cluster's own library, run `pip uninstall mpich`."
-        )
+        raise wrong_launcher(f"MPI counts {world.size}", library)
     if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
         raise DistributedError(f"This {library} lacks MPI_THREAD_MULTIPLE. Use a build with it.")
     machine = socket.gethostname()

@@ -8,7 +8,6 @@ tells it when the launcher has died.
 import importlib.util
 import os
 import select
-import shlex
 import shutil
 import signal
 import socket
@@ -89,8 +88,8 @@ def launch(
         status = mpiexec.wait()
     if job.interrupted_start:
         return 128 + job.interrupted_start
-    if status and len(job.pids) < ranks:
-        print(f"Error: the ranks did not start: {shlex.join(command)}", file=sys.stderr)
+    if status and job.absent:
+        print(f"Error: the job ended before {job.absent} had joined it.", file=sys.stderr)
     return 128 - status if status < 0 else status
 
 
@@ -111,8 +110,12 @@ class _Job:
     def __init__(self, mpiexec: subprocess.Popen[bytes], size: int) -> None:
         self._mpiexec, self._size = mpiexec, size
         self._lines: list[socket.socket] = []
-        self.pids: dict[int, int] = {}
+        self._pids: dict[int, int] = {}
         self.interrupted_start = 0
+
+    @property
+    def absent(self) -> str:
+        return ", ".join(f"rank {rank}" for rank in range(self._size) if rank not in self._pids)
 
     def admit(self, listener: socket.socket, timeout: float) -> None:
         deadline = float("inf")
@@ -123,14 +126,13 @@ class _Job:
                 with suppress(OSError, ValueError):  # If it has died, mpiexec will end the job.
                     rank, pid = map(int, line.recv(64).split())
                     socket.send_fds(line, [b"."], _STREAMS)
-                    self.pids[rank] = pid
+                    self._pids[rank] = pid
                 deadline = min(deadline, time.monotonic() + timeout)
             elif time.monotonic() > deadline:
-                late = ", ".join(f"rank {r}" for r in range(self._size) if r not in self.pids)
-                raise DistributedError(f"{late} did not join the job within {timeout:g} s.")
+                raise DistributedError(f"{self.absent} did not join the job within {timeout:g} s.")
 
     def forward(self, number: int, frame: FrameType | None = None) -> None:
-        if len(self.pids) < self._size:
+        if self.absent:
             self.interrupted_start = number
             self._mpiexec.terminate()
         else:
@@ -142,7 +144,7 @@ class _Job:
         self._signal(signal.SIGCONT)
 
     def _signal(self, number: int) -> None:
-        for pid in self.pids.values():
+        for pid in self._pids.values():
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
 

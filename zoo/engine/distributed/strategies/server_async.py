@@ -73,8 +73,9 @@ class _Service:
             self._perform(shard.push, flat)
             if shard.server == self._ranks.rank:
                 pieces |= Bucket.split(shard.params, flat)
-        for param in used.intersection(pieces):
-            self._masters[param].grad = pieces[param]
+        for param, piece in pieces.items():
+            if param in used or piece.any():  # Other ranks may have used it.
+                self._masters[param].grad = piece
         for twin, wanted in zip(self.twins, settings, strict=True):
             twin.step(wanted)
         for param, piece in pieces.items():
