@@ -32,7 +32,7 @@ def test_finetune_takes_the_model_of_init_with_a_new_head():
     write_photos("before", {"red": 10, "green": 10, "$blue$": 10})
     write_photos("photos", {"red": 30, "green": 5})
     train("first", "--data", "before", "--batch-size", 8)
-    command = ("train", "finetune", "--init", "first", *SMALL, "freeze=..bn", "--lr", 0.01)
+    command = ("train", "finetune", "--init", "first", *SMALL, "freeze=..bn", "--lr", 0.05)
     assert "--trust-code" in fail(*command)
     said = succeed(*command, "--trust-code", "--out", "run").err
     assert "green: 4, red: 24" in said
@@ -45,6 +45,8 @@ def test_finetune_takes_the_model_of_init_with_a_new_head():
     assert not any("conv" in name for name in after if name.startswith("training/"))
     first, second = (read_header(Path(run, "last.safetensors")) for run in ("first", "run"))
     assert second.preprocessing == first.preprocessing
+    sizes = [np.sqrt(np.mean(before[name] ** 2)) for name in ("conv.weight", "mix.weight")]
+    assert second.recipe["groups"][0]["lr_factor"] == pytest.approx(np.median(sizes), rel=0.05)
     assert "--data" in fail("train", "finetune")
 
 
@@ -96,7 +98,7 @@ def test_an_onnx_classifier_is_fine_tuned_and_stands_alone(channels_last):
     )
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), "net.onnx")
     write_photos("photos", {"red": 10, "green": 10})
-    last = report("train", "finetune", "--init", "net.onnx", *SMALL, "freeze=body", "--lr", 0.01)
+    last = report("train", "finetune", "--init", "net.onnx", *SMALL, "freeze=body", "--lr", 0.1)
     assert last["val_accuracy"] == 1
     np.testing.assert_array_equal(tensors(last["run"])["w"], weights["w"])
     Path("net.onnx").unlink()

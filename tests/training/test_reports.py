@@ -60,6 +60,11 @@ def test_a_run_is_scored_on_its_own_held_out_images_and_others_by_name():
     write_photos("only", {"red": 3})
     other = report("eval", "run", "--trust-code", "--data", "only")
     assert other["classes"] == [{"name": "red", "samples": 3, "precision": 1, "recall": 1}]
+    Path("photos/red/0.png").write_bytes(b"not a picture")
+    Path("only/red/0.png").write_bytes(b"not a picture")
+    other = report("eval", "run", "--trust-code", "--data", "only")
+    assert (other["samples"], other["skipped"]) == (2, 1)
+    assert train("again", "--data", "photos", "--batch-size", 8, "--epochs", 1)["skipped"] == 1
     write_photos("strange", {"red": 3, "grey": 3})
     assert "grey" in fail("eval", "run", "--trust-code", "--data", "strange")
     assert "no use for epochs" in fail("eval", "run", "epochs=4")

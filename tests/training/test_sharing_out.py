@@ -40,7 +40,7 @@ def test_each_row_has_one_owner_and_each_worker_enough_to_run(size, parts, worke
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("zoo.engine.distributed.group.get_rank", lambda rank=rank: rank)
             patch.setattr("zoo.engine.distributed.group.get_world_size", lambda: workers)
-            pieces = Division(parts).divide(size)
+            pieces = Division(parts, fewest_rows=2).divide(size)
         for piece in pieces:
             assert len(piece.rows()) >= min(2, size)
             assert piece.rows().max() < size
@@ -134,3 +134,18 @@ def test_without_a_gpu_nothing_falls_back():
         assert re.search("CUDA|GPU|NVIDIA", result.err)
     assert not Path("runs").exists()
     assert "does not go with" in fail("train", "tiny.yaml", "--workers", 2, "--device", "cuda")
+
+
+@pytest.mark.cuda
+def test_a_run_moves_between_devices(stop_after):
+    command = (*EVERYTHING, "--max-steps", 6, "--batch-size", 8, "freeze=conv")
+    train("whole", *command, "--device", "cpu")
+    stop_after(2, "train", "tiny.yaml", *command, "--device", "cpu", "--out", "run")
+    stop_after(4, "train", "--resume", "run", "--trust-code", "--device", "cuda")
+    said = succeed("train", "--resume", "run", "--trust-code", "--device", "cpu").err
+    assert "device was cuda, now cpu" in said
+    np.testing.assert_allclose(losses("run"), losses("whole"), rtol=1e-4)
+    scores = report("eval", "run", "--trust-code", "--device", "cuda", "--precision", "tf32")
+    assert scores["loss"] == pytest.approx(metrics("run")[-1]["val_loss"], rel=1e-2)
+    assert (scores["precision"], engine.cuda.is_tf32_allowed()) == ("tf32", True)
+    engine.cuda.allow_tf32(False)

@@ -39,6 +39,9 @@ def test_any_layout_and_type_survives():
         "strided": channels_last,
         "half": channels_last.astype(ml_dtypes.bfloat16),
         "scalar": np.array(5),
+        "flags": np.array([True, False, True]),
+        "backwards": np.arange(7, dtype=np.int32)[::-2],
+        "empty": np.zeros((0, 3), np.float16),
     }
     write_weights(PATH, Weights(Header(**VERSION_1), arrays, {"moment": channels_last[:, ::2]}))
     weights = read_weights(PATH)

@@ -1,6 +1,7 @@
 """`zoo compare`."""
 
 import os
+import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,19 +10,36 @@ import typer
 
 from zoo.cli import options
 from zoo.cli.tables import print_table
+from zoo.errors import ZooError
 
 
 def compare(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="Folders that `zoo train` made.")
+        list[Path],
+        typer.Argument(
+            metavar="RUN...|OLD NEW", help="Run folders, or two files from `zoo bench --out`."
+        ),
     ],
     plot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Where to draw the curves; by default, in the last run."),
     ] = None,
+    tolerance: Annotated[
+        str | None,
+        typer.Option(metavar="5%", help="Fail if NEW is slower or larger by more: 5% by default."),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show how runs differ in settings, metrics and curves."""
+    """Show how runs, or two benchmark reports, differ."""
+    if (
+        tolerance
+        or any(path.suffix.lower() == ".json" for path in paths)
+        or all(map(_is_report, paths))
+    ):
+        if len(paths) != 2 or plot:
+            raise ZooError("Benchmark reports are compared two at a time, OLD NEW, without --plot.")
+        return _compare_reports(paths[0], paths[1], _fraction(tolerance or "5%"), as_json)
+
     from zoo.training.comparison import Run, compare_runs, draw_runs
 
     runs = [Run.read(path) for path in paths]
@@ -36,6 +54,50 @@ def compare(
     _print_runs(report)
     if plot:
         print(f"\nThe curves are in {plot}")
+
+
+def _is_report(path: Path) -> bool:
+    return os.path.isfile(path) and path.suffix not in (".safetensors", ".yaml", ".jsonl")  # noqa: PTH113
+
+
+def _fraction(text: str) -> float:
+    """5%, 5 and 0.05 are the same."""
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+ ?%?", text):
+        raise ZooError(f"--tolerance should be like 5% or 0.05, not '{text}'.")
+    number = float(text.rstrip("%"))
+    return number / 100 if text.endswith("%") or number >= 1 else number
+
+
+def _compare_reports(old: Path, new: Path, tolerance: float, as_json: bool) -> None:
+    from zoo.bench.comparison import compare_reports
+    from zoo.bench.layout import figure
+
+    found = compare_reports(old, new, tolerance)
+    if as_json:
+        options.print_json(found)
+    else:
+        units = {"samples_per_second": "samples/s", "peak_mb": "peak MB", "latency_us": "us"}
+        rows = [
+            [
+                row["result"],
+                units[row["figure"]],
+                figure(row["old"]),
+                figure(row["new"]),
+                f"{row['ratio']:.2f}x",
+                "WORSE" if row["worse"] else "",
+            ]
+            for row in found["rows"]
+        ]
+        print_table(["Result", "Figure", "Old", "New", "Ratio", ""], rows, numbers=4)
+        print()
+        for line in found["unlike"]:
+            print(f"Unlike settings: {line}.")
+        if found["unmatched"]:
+            print(f"In only one report: {', '.join(found['unmatched'])}.")
+        verdict = "Nothing is" if found["ok"] else "Some figures are"
+        print(f"{verdict} worse by more than {100 * tolerance:g}%.")
+    if not found["ok"]:
+        raise typer.Exit(1)
 
 
 def _print_runs(report: dict[str, Any]) -> None:

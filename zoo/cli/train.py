@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from zoo.cli import options
+from zoo.cli import options, sample
 from zoo.errors import ZooError
 
 if TYPE_CHECKING:
@@ -94,6 +94,8 @@ def _report(outcome: "Outcome", as_json: bool) -> None:
     from zoo.training.progress import say
 
     last = outcome.rows[-1] if outcome.rows else {}
+    if outcome.skipped:
+        say(f"\nUnreadable images that were skipped: {outcome.skipped:,}. Each is named above.")
     if outcome.signal:
         say(
             f"\nStopped and saved at step {outcome.step:,} of {outcome.total_steps:,}. To go on:\n"
@@ -101,6 +103,7 @@ def _report(outcome: "Outcome", as_json: bool) -> None:
         )
     if as_json:
         state = {"run": str(outcome.folder), "finished": not outcome.signal}
+        state |= {"skipped": outcome.skipped}
         options.print_json(state | last | {"step": outcome.step})
     elif not outcome.signal:
         print()
@@ -109,7 +112,8 @@ def _report(outcome: "Outcome", as_json: bool) -> None:
         if last:
             print(_result(outcome))
         print(f"The weights, metrics and curves.png are in {outcome.folder}")
-        print(f"Next: zoo eval {outcome.model_argument}")
+        command = "sample" if outcome.task in sample.OPTIONS else "eval"
+        print(f"Next: zoo {command} {outcome.model_argument}")
 
 
 def _result(outcome: "Outcome") -> str:
@@ -140,7 +144,7 @@ def eval_(
     device: options.DeviceOption = options.Device.AUTO,
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Where to draw the confusion matrix, as a PNG."),
+        typer.Option(metavar="FILE", help="Where to draw the confusion matrix."),
     ] = None,
     eager: options.Eager = False,
     trust_code: options.TrustCode = False,

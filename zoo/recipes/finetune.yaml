@@ -10,11 +10,11 @@ batch_size: 32
 label_smoothing: 0.1
 optimizer:
   name: adamw
-  lr: 3e-4
+  lr: 4e-3
   weight_decay: 0.05
 groups:
-  - parameters: head
-    lr_factor: 10
+  - parameters: body
+    relative: true
 schedule:
   name: cosine
   warmup: 0.1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from statistics import median
 from typing import Any
 
 from zoo.engine import Tensor, nn, optim
@@ -9,6 +10,7 @@ from zoo.engine.optim.group import ParamGroup
 from zoo.engine.optim.optimizer import State
 from zoo.errors import ZooError, did_you_mean
 from zoo.models.heads import head_names
+from zoo.recipes.schema import Group
 
 UP_TO = ".."
 
@@ -39,6 +41,24 @@ def _matches(model: nn.Module, names: list[str], pattern: str) -> list[str]:
         return found
     heads = tuple(f"{head}." for head in head_names(model))
     return [name for name in names if f"{name}.".startswith(heads) == (pattern.lower() == "head")]
+
+
+def settle_rates(groups: Iterable[Group], model: nn.Module) -> list[dict[str, Any]]:
+    """The groups, with each `relative` rate turned into a plain factor.
+
+    Adam moves every weight by about its rate, and pretrained weights differ tenfold in size.
+    """
+    settled = []
+    for group in groups:
+        values = group.model_dump(mode="json", exclude_none=True, exclude={"relative"})
+        if group.relative:
+            names = select(model, group.parameters, "groups")
+            matrices = [p for name, p in model.named_parameters() if name in names and p.ndim > 1]
+            sizes = [p.detach().square().mean().sqrt().item() for p in matrices]
+            size = median(sizes or [1.0]) or 1.0
+            values["lr_factor"] = float(f"{size * (group.lr_factor or 1):.2g}")
+        settled.append(values)
+    return settled
 
 
 def freeze(model: nn.Module, patterns: Iterable[str]) -> None:

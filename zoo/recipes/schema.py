@@ -153,11 +153,15 @@ class Optimizer(Choice):
 
 
 class Group(Section):
-    """Parameters that train differently. Other keys are an optimizer's, and replace its own."""
+    """Parameters that train differently. Other keys are an optimizer's, and replace its own.
+
+    `relative` asks for `lr_factor` to be multiplied by the size of the weights, as a run starts.
+    """
 
     model_config = ConfigDict(extra="allow")
     parameters: Annotated[Layers, Field(min_length=1)]
     lr_factor: Positive | None = None
+    relative: bool | None = None
 
     def optimizer(self, main: Optimizer) -> Optimizer:
         given = dict(self.model_extra or {})

@@ -10,7 +10,7 @@ from zoo.models import pretrained
 from zoo.models.own import ModelCode
 from zoo.recipes import Recipe, validate_recipe
 from zoo.recipes.build import build_model, build_optimizer, read_code
-from zoo.recipes.groups import freeze, select
+from zoo.recipes.groups import freeze, select, settle_rates
 from zoo.recipes.load import needs_download
 from zoo.recipes.schema import MODEL_OF_INIT
 from zoo.training.imported import IMPORTED, build_classifier, completed
@@ -92,6 +92,8 @@ def new_trainer(recipe: Recipe, device: str, *, eager: bool, trusted: bool) -> T
     )
     inputs = plan.task.describe(recipe, data, plan.header)
     model = plan.build(inputs)
+    if recipe.groups:
+        recipe = _changed(recipe, groups=settle_rates(recipe.groups, model))
     runtime = _runtime(recipe, model, device, eager)
     imported = recipe.model.name == IMPORTED
     if plan.code or imported:

@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from zoo.errors import ZooError
 from zoo.files import atomic_write
 from zoo.training.metrics import SPLITS, Row, is_share, scores_in
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_MARKED_POINTS = 60
 MAX_COLUMNS = 3
+FORMATS = (".png", ".svg", ".pdf")
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,11 @@ def new_figure(width: float, height: float) -> "Figure":
 
 
 def save_figure(figure: "Figure", path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise ZooError(f"Cannot draw {path}. Give it one of these endings: {', '.join(FORMATS)}.")
     with atomic_write(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # Users' names are in any script.
-        figure.savefig(file, format="png", dpi=100)
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=100)
 
 
 def draw_curves(

@@ -8,11 +8,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.engine import distributed
+from zoo.engine import distributed, nn
 from zoo.engine.distributed import Share
 
 # Batch-norm cannot train on one value.
-FEWEST_ROWS = 2
+ROWS_FOR_BATCH_NORM = 2
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Piece:
     """This worker's `share` of the part of a batch that begins at row `offset`.
 
     The worker runs `length` rows for it. That is more than its share if that is too small to run:
-    one row is then repeated, and none is replaced by stand-ins, which have a weight of 0.
+    a lone row is then repeated, and an empty share gets stand-ins, which have a weight of 0.
     """
 
     share: Share
@@ -39,18 +39,20 @@ class Division:
     workers. `pieces` are those of the batch whose step is being traced or run.
     """
 
-    def __init__(self, parts: int = 1) -> None:
-        self.parts = parts
+    def __init__(self, parts: int = 1, fewest_rows: int = 1) -> None:
+        """The model cannot run on less than `fewest_rows`."""
+        self.parts, self.fewest_rows = parts, fewest_rows
         self.pieces: tuple[Piece, ...] = ()
         self.divide = cache(self._divide)
 
     def _divide(self, size: int) -> tuple[Piece, ...]:
-        parts = min(self.parts, max(1, size // FEWEST_ROWS))
+        parts = min(self.parts, max(1, size // ROWS_FOR_BATCH_NORM))
         pieces = []
         for part in range(parts):
             offset, end = size * part // parts, size * (part + 1) // parts
             share = Share.of(end - offset)
-            pieces.append(Piece(share, offset, max(share.count, min(FEWEST_ROWS, share.total))))
+            length = max(share.count, min(self.fewest_rows, share.total))
+            pieces.append(Piece(share, offset, length))
         return tuple(pieces)
 
     def rows(self, size: int) -> NDArray[np.int64]:
@@ -71,6 +73,12 @@ class Division:
                 yield
         finally:
             self.pieces = ()
+
+
+def fewest_rows(model: nn.Module) -> int:
+    """Synchronised batch-norm has its `peers`' rows too."""
+    lone = any(getattr(module, "peers", True) is None for module in model.modules())
+    return ROWS_FOR_BATCH_NORM if lone else 1
 
 
 def on_rows(share: Share) -> AbstractContextManager[object]:

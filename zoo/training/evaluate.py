@@ -57,12 +57,14 @@ def evaluate(
         raise ZooError(f"The task {recipe.task.name} has no picture to draw. Leave --plot out.")
     picture = picture or (None if typed else _run_picture(saved, task))
     scores = _report(task, picture, saved, code)
-    facts = {"data": data.name, "weights": str(saved.path), "step": header.step}
+    skipped = task.count_skipped()
+    facts = {"data": data.name, "skipped": skipped, "weights": str(saved.path), "step": header.step}
     facts |= {"precision": task.runtime.precision} | ({"picture": str(picture)} if picture else {})
     held_out = f", {scores['samples']:,} held-out {task.unit}" if "samples" in scores else ""
     lines = [
         ("Weights", f"{saved.path}" + f", from step {header.step:,}" * bool(header.step)),
         ("Data", data.name + held_out),
+        *([("Skipped", f"{skipped:,} that cannot be read")] if skipped else []),
         *([("Picture", str(picture))] if picture else []),
         *task.report_lines({name: scores[name] for name in scores if name != "samples"}),
     ]

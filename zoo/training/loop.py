@@ -42,7 +42,9 @@ class Outcome:
     step: int
     total_steps: int
     rows: list[Row]
+    task: str
     best: Best | None
+    skipped: int
     signal: int | None
     model_argument: str
 
@@ -92,7 +94,9 @@ class Loop:
             trainer.step,
             trainer.total_steps,
             recorder.rows if recorder else [],
+            trainer.recipe.task.name,
             trainer.task.best,
+            trainer.task.count_skipped(),
             None if trainer.finished else self._signal,
             self._model_argument,
         )

@@ -175,6 +175,7 @@ def _changes(saved: dict[str, object], recipe: Recipe, *, any_data: bool) -> lis
     ignored |= {"data"} if any_data or _same_data(then.get("data"), recipe.data) else set()
     ignored |= {"precision"} if recipe.precision in ("auto", "tf32") else set()
     ignored |= {"model"} if recipe.model.name == MODEL_OF_INIT else set()
+    ignored |= {"groups"} if any(group.relative for group in recipe.groups or ()) else set()
     settled = ("augmentation", "image_size")
     return [
         f"{key} is {then.get(key, 'not set')}, not {now.get(key, 'unset')}"

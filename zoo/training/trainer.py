@@ -10,7 +10,6 @@ from zoo.engine import Tensor, distributed
 from zoo.errors import ZooError
 from zoo.models.own import ModelCode
 from zoo.recipes.build import build_schedule
-from zoo.training.division import FEWEST_ROWS
 from zoo.training.tally import Tally
 from zoo.training.tasks.task import Batch, Phase, Task
 
@@ -198,7 +197,7 @@ def _ends(phases: list[Phase], cap: int | None) -> list[int]:
 def _check_batch_size(task: Task) -> None:
     workers, size = distributed.get_world_size(), task.recipe.batch_size
     # A row with state of its own cannot be repeated to fill a share.
-    fewest = workers * task.division.parts * (FEWEST_ROWS if task.carried else 1)
+    fewest = workers * task.division.parts * (task.division.fewest_rows if task.carried else 1)
     if workers > 1 and size < fewest:
         raise ZooError(
             f"A batch of {size} is too small to share among {workers} workers. "

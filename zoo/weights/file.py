@@ -1,5 +1,6 @@
 """Reading and writing weights files. Reading one never runs code."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
@@ -42,12 +43,27 @@ def write_weights(path: Path, weights: Weights) -> None:
     arrays = weights.model | {TRAINING_PREFIX + name: a for name, a in weights.training.items()}
     if weights.graph is not None:
         arrays[GRAPH_TENSOR] = np.frombuffer(weights.graph, np.uint8)
-    # safetensors copies raw memory, which would scramble channels-last weights.
-    dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    # Not its save_file, which makes a file that only its owner can read.
-    content = safetensors.numpy.save(dense, {HEADER_KEY: weights.header.model_dump_json()})
+    # The widest first, so that each is aligned.
+    names = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name))
+    index: dict[str, Any] = {"__metadata__": {HEADER_KEY: weights.header.model_dump_json()}}
+    end = 0
+    for name in names:
+        array = arrays[name]
+        start, end = end, end + array.nbytes
+        index[name] = {"dtype": _code(array), "shape": array.shape, "data_offsets": (start, end)}
+    text = json.dumps(index, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    # The library would hold two more copies in memory, or make a file that only its owner can read.
     with atomic_write(path) as file:
-        file.write(content)
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            file.write(arrays[name].ravel().view(np.uint8).data)  # In logical order, in any layout.
+
+
+def _code(array: NDArray[Any]) -> str:
+    """The name of its type in safetensors."""
+    special = {"bool": "BOOL", "bfloat16": "BF16"}
+    return special.get(array.dtype.name, f"{array.dtype.kind.upper()}{8 * array.itemsize}")
 
 
 def read_header(path: Path) -> Header:

@@ -21,7 +21,7 @@ from zoo.recipes import Recipe, schema
 from zoo.recipes.build import build_optimizer
 from zoo.recipes.validate import explaining
 from zoo.training.average import Average
-from zoo.training.division import Division
+from zoo.training.division import Division, fewest_rows
 from zoo.training.metrics import Best, format_metric
 from zoo.training.runtime import Runtime
 from zoo.training.update import Metrics, Update
@@ -97,7 +97,7 @@ class Task(ABC):
         self.recipe, self.data, self.inputs = recipe, data, inputs
         self.model, self.runtime = model, runtime
         self.settings: Any = self.read_settings(recipe)
-        self.division = Division(recipe.accumulate or 1)
+        self.division = Division(recipe.accumulate or 1, fewest_rows(model))
         self.carried: dict[str, Tensor] = {}
         self._measures: dict[Callable[..., Metrics], Callable[..., Metrics]] = {}
 
@@ -179,6 +179,11 @@ class Task(ABC):
     def describe_data(self) -> list[str]:
         """Lines for the start of a run."""
         return [self.data.name]
+
+    def count_skipped(self) -> int:
+        """The samples that some worker could not read. Every worker asks."""
+        own = list(getattr(self.data, "skipped", ()))
+        return len(set().union(*distributed.all_gather_object(own)))
 
     # Evaluation
 
