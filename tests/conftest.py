@@ -29,7 +29,7 @@ def pytest_runtest_setup(item):
 
 
 def pytest_runtest_teardown(item):
-    """A fault ruins the GPU for its whole process. Ending a worker makes pytest-xdist replace it."""
+    """A fault ruins the GPU for its whole process. pytest-xdist replaces a worker that ends."""
     if item.get_closest_marker("cuda") and "PYTEST_XDIST_WORKER" in os.environ:
         from zoo import engine
 

@@ -15,17 +15,32 @@ from zoo.bench.workloads import SGD_SETTINGS, WORKLOADS
 
 side, workload, file = sys.argv[1:]
 # Rounding differences grow fast at the usual rate, with so small a batch.
-SGD_SETTINGS["lr"] = 1e-4
+SGD_SETTINGS["lr"] = {"alexnet": 1e-2, "char-rnn": 1e-1, "resnet50": 1e-6, "rbm": 1e-3}.get(
+    workload, 1e-4
+)
 library = import_module("zoo.engine") if side == ZOO else sides.substitute_torch()
 library.manual_seed(0)
-model = WORKLOADS[workload].build_model()
+# The sides' random draws differ, so these stand in for them.
+library.bernoulli = lambda chances: (chances > 0.5).float()
+chosen = WORKLOADS[workload]
+model = chosen.build_model()
+for layer in model.modules():
+    if isinstance(layer, library.nn.Dropout):
+        layer.p = 0
 if side == ZOO:
     np.savez(file, **{name: value.numpy() for name, value in model.state_dict().items()})
-    step = sides.zoo_step(model, "fp32")
+    step = sides.zoo_step(chosen.task, model, "fp32")
 else:
     assert isinstance(model, import_module("torch").nn.Module)
     model.load_state_dict({name: library.from_numpy(a) for name, a in np.load(file).items()})
-    step = sides.torch_step(model, "fp32", tuned=side == TORCH_TUNED)
-pixels = np.random.default_rng(0).standard_normal((8, 32, 32, 3), np.float32)
-images, labels = library.from_numpy(pixels).permute(0, 3, 1, 2), library.arange(8)
-print(json.dumps([step(images, labels).item() for _ in range(3)]))
+    step = sides.torch_step(chosen.task, model, "fp32", tuned=side == TORCH_TUNED)
+rng = np.random.default_rng(0)
+if chosen.task == "language":
+    batch = library.from_numpy(rng.integers(0, 65, (2, 4, 20)))
+elif chosen.task == "rbm":
+    batch = [library.from_numpy(rng.random((8, *chosen.shape), np.float32))]
+else:
+    size = min(chosen.shape[1], 64)
+    pixels = rng.standard_normal((8, size, size, 3), np.float32)
+    batch = library.from_numpy(pixels).permute(0, 3, 1, 2), library.arange(8)
+print(json.dumps([step(*batch).item() for _ in range(3)]))

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from zoo import engine
 from zoo.bench.process import start_worker
 from zoo.bench.worker import TORCH_DEFAULT, TORCH_TUNED, ZOO, Job
 from zoo.bench.workloads import WORKLOADS
@@ -17,7 +18,17 @@ from zoo.cli import app
 from zoo.errors import ZooError
 
 JOB = Job(ZOO, "resnet20", "fp32", batch_size=2, threads=1)
-QUICK = ["resnet20", "--batch-size", "2", "--seconds", "0", "--precision", "fp32"]
+QUICK = [
+    "resnet20",
+    "--batch-size",
+    "2",
+    "--seconds",
+    "0",
+    "--precision",
+    "fp32",
+    "--device",
+    "cpu",
+]
 
 
 def bench(*arguments):
@@ -33,10 +44,19 @@ def python(*arguments):
 @pytest.mark.parametrize(
     ("name", "parameters"),
     # Counted from the layers' shapes; VGG's convolutions have no bias.
-    [("resnet20", 272_474), ("resnet18-cifar", 11_173_962), ("vgg16-cifar", 14_724_042)],
+    [
+        ("resnet20", 272_474),
+        ("resnet18-cifar", 11_173_962),
+        ("vgg16-cifar", 14_724_042),
+        ("alexnet", 61_100_840),
+        ("resnet50", 25_557_032),
+        ("char-rnn", 876_929),
+        ("rbm", 393_284),
+    ],
 )
 def test_workloads_are_the_usual_networks(name, parameters):
-    assert sum(p.numel() for p in WORKLOADS[name].build_model().parameters()) == parameters
+    with engine.nn.init.skipped():
+        assert sum(p.numel() for p in WORKLOADS[name].build_model().parameters()) == parameters
 
 
 def test_the_json_report():
@@ -112,13 +132,17 @@ def test_against_pytorch():
     (zoo,) = (row for row in rows if row[:2] == ["resnet20", "zoo"])
     peaks = [float(row[-1].replace(",", "")) for row in rows if row[:1] == ["torch"]]
     assert len(peaks) == 2
-    assert float(zoo[-1].rstrip("%")) == pytest.approx(100 * float(zoo[4]) / min(peaks), abs=1)
+    assert float(zoo[-1].rstrip("%")) == pytest.approx(100 * float(zoo[5]) / min(peaks), abs=1)
 
 
 @needs_torch
 @pytest.mark.parametrize(
     ("name", "peer"),
-    [("resnet20", TORCH_DEFAULT), ("resnet18-cifar", TORCH_TUNED), ("vgg16-cifar", TORCH_TUNED)],
+    [
+        ("resnet20", TORCH_DEFAULT),
+        ("resnet18-cifar", TORCH_TUNED),
+        *((name, TORCH_TUNED) for name in list(WORKLOADS)[2:]),
+    ],
 )
 def test_both_sides_give_the_same_losses_from_the_same_weights(tmp_path, name, peer):
     script, weights = Path(__file__).with_name("losses.py"), tmp_path / "weights.npz"

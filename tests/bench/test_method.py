@@ -62,7 +62,7 @@ def test_rounds_alternate_and_leave_out_the_warm_up(run):
 def test_ratios_are_against_the_faster_and_the_leaner_setting(run, peers):
     result, _ = run(0.5, *peers)
     assert (result["speed_ratio"], result["memory_ratio"]) == (2, 0.5)
-    assert "resnet18-cifar zoo 200 100 300 2.00x 50%" in table(result)
+    assert "resnet18-cifar zoo 100 200 100 300 2.00x 50%" in table(result)
     assert "Chip [red]" in table(result)
 
 

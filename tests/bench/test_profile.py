@@ -4,12 +4,14 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
+from zoo import engine
 from zoo.bench.profile import Breakdown
 from zoo.bench.subject import find_subject
 from zoo.bench.workloads import WORKLOADS
 from zoo.cli import app
 from zoo.engine import nn
 from zoo.errors import ZooError
+from zoo.training.assemble import Blueprint
 
 OWN_MODEL = """
 from zoo.engine import nn
@@ -93,14 +95,22 @@ def test_tables_fit_80_columns(options):
     assert max(map(len, text.splitlines())) <= 80
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", [n for n, w in WORKLOADS.items() if w.task == "classify"])
 def test_a_workloads_profile_is_of_the_model_that_bench_times(name):
     def shapes(model):
         return {key: value.shape for key, value in model.state_dict().items()}
 
-    subject = find_subject(name, [], trusted=False)
-    assert shapes(subject.model) == shapes(WORKLOADS[name].build_model())
-    assert subject.image_shape == WORKLOADS[name].image_shape
+    blueprint = Blueprint(find_subject(name, []).recipe)
+    inputs = blueprint.preview()
+    with engine.nn.init.skipped():
+        assert shapes(blueprint.build(inputs)) == shapes(WORKLOADS[name].build_model())
+    assert inputs.image_shape == WORKLOADS[name].shape
+
+
+def test_other_tasks_are_profiled_on_their_data(tmp_path):
+    (tmp_path / "text.txt").write_text("to be, or not to be " * 30)
+    assert "recurrent" in profile("char-rnn", "hidden=16", "data=text.txt")
+    assert "matmul" in profile("rbm", "hidden=16", "data=digits")
 
 
 def test_a_users_model():

@@ -8,8 +8,9 @@ from typing import Any
 from zoo import engine
 
 
-def describe_machine() -> dict[str, Any]:
+def describe_machine(device: str = "cpu") -> dict[str, Any]:
     return {
+        **({"gpu": engine.cuda.get_device_name()} if device == "cuda" else {}),
         "processor": _processor(),
         "system": platform.platform(),
         "isa": engine.cpu.isa(),

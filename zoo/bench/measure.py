@@ -64,6 +64,7 @@ class Result:
             "workload": job.workload,
             "precision": job.precision,
             "batch_size": job.batch_size,
+            "device": job.device,
             "workers": 1,
             "threads": job.threads,
             **self._figures(self.zoo),
@@ -98,7 +99,7 @@ def measure(job: Job, peers: Sequence[str], seconds: float, say: Callable[[str],
             say(f"{job.workload}: warming up {side}")
             peer = stack.enter_context(start_worker(replace(job, side=side)))
             try:
-                _warm_up(peer, seconds, timeout=limit)
+                _warm_up(peer, seconds, timeout=limit if job.device == "cpu" else None)
                 rounds[peer] = []
             except TimeoutError:
                 say(f"{job.workload}: stopped {side}, whose step took over {limit:.0f} s")
@@ -118,6 +119,9 @@ def measure(job: Job, peers: Sequence[str], seconds: float, say: Callable[[str],
 def _warm_up(worker: Worker, seconds: float, timeout: float | None) -> float:
     """Let the side trace, choose kernels and grow its heap. Returns the last step's time."""
     times: list[float] = []
-    while len(times) < WARM_UP_STEPS and sum(times) < max(2 * seconds, 5):
+    for _ in range(WARM_UP_STEPS):
         times += worker.ask("steps", 0, timeout=timeout)
+        # On a GPU the first steps hold the compiling, and the later ones cost nothing.
+        if worker.job.device == "cpu" and sum(times) >= max(2 * seconds, 5):
+            break
     return times[-1]

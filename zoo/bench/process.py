@@ -77,6 +77,8 @@ def start_worker(job: Job) -> Iterator[Worker]:
 
 def environment(job: Job) -> dict[str, str]:
     variables = os.environ | {"ZOO_THREADS": str(job.threads), "OMP_NUM_THREADS": str(job.threads)}
+    if job.group and job.group["init_method"].startswith("file:") and sys.platform == "linux":
+        variables["GLOO_SOCKET_IFNAME"] = "lo"  # One machine's ranks open no port to others.
     if job.side == TORCH_TUNED:
         return variables | KEEP_HEAP
     if job.side == TORCH_DEFAULT:

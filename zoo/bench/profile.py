@@ -5,14 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from zoo import engine
 from zoo.bench.subject import Subject
 from zoo.bench.workloads import random_images
-from zoo.models.own import explain_errors
+from zoo.models.own import ModelCode, explain_errors
 from zoo.recipes.build import build_optimizer
+from zoo.recipes.groups import freeze
+from zoo.training.assemble import Blueprint, new_trainer
 from zoo.training.classify import ClassifyStep
+from zoo.training.imported import build_classifier, completed
 from zoo.training.precision import DTYPES, resolve_precision
 
 PHASES = ("forward", "backward", "update")
@@ -25,7 +28,7 @@ class Breakdown:
 
     kernels: Sequence[engine.KernelTime]
     model: engine.nn.Module
-    peak_flops: float
+    peak_flops: float | None  # A GPU's is not measured.
 
     def total(self) -> Row:
         return self._sum(self.kernels)
@@ -66,6 +69,7 @@ class Breakdown:
     def _sum(self, kernels: Sequence[engine.KernelTime]) -> Row:
         seconds = _seconds(kernels)
         per_second = 1 / seconds if seconds else 0.0
+        executed = sum(kernel.executed_flops for kernel in kernels)
         return {
             "calls": len(kernels),
             "ms": 1e3 * seconds,
@@ -73,7 +77,7 @@ class Breakdown:
             "share_of_step": seconds / _seconds(self.kernels),
             "gflops": sum(k.flops for k in kernels) * per_second / 1e9,
             # Winograd skips multiplications, so only the executed ones compare with the peak.
-            "share_of_peak": sum(k.executed_flops for k in kernels) * per_second / self.peak_flops,
+            "share_of_peak": self.peak_flops and executed * per_second / self.peak_flops,
             "gb_per_second": sum(k.bytes for k in kernels) * per_second / 1e9,
         }
 
@@ -82,34 +86,71 @@ def _seconds(kernels: Iterable[engine.KernelTime]) -> float:
     return sum(kernel.seconds for kernel in kernels)
 
 
-def profile_step(subject: Subject, repeats: int) -> Row:
-    """Profile the subject's training step on random images of its data's shape."""
-    recipe, model = subject.recipe, subject.model
-    precision = resolve_precision(recipe.precision)
+class _Step(NamedTuple):
+    run: Any  # Compiled.
+    arguments: tuple[Any, ...]
+    model: engine.nn.Module
+    code: ModelCode | None
+
+
+def _on_random_images(subject: Subject, device: str, trusted: bool) -> _Step:
+    recipe = subject.recipe
+    if subject.saved:
+        saved = completed(subject.saved)
+        code, inputs = saved.find_code(trusted=trusted), saved.weights.header.inputs
+        model = saved.build(code) if saved.weights.graph is None else build_classifier(saved)
+    else:
+        blueprint = Blueprint(recipe, trusted=trusted)
+        code, inputs = blueprint.code, blueprint.preview()
+        model = blueprint.build(inputs)
+    if recipe.freeze:
+        freeze(model, recipe.freeze)
     step = ClassifyStep(
-        model,
-        build_optimizer(recipe.optimizer, model),
-        precision,
+        model.to(device).train(),
+        build_optimizer(recipe.optimizer, model, recipe.groups or ()),
+        resolve_precision(recipe.precision, device),
         label_smoothing=recipe.label_smoothing,
         clip_norm=recipe.clip_norm,
     )
-    images = random_images(engine, recipe.batch_size, subject.image_shape)
-    labels = engine.randint(0, subject.classes, (recipe.batch_size,))
-    with explain_errors(subject.code):
-        step(images, labels)
+    assert inputs.preprocessing
+    images = random_images(engine, recipe.batch_size, inputs.preprocessing.image_shape, device)
+    labels = engine.randint(len(inputs.classes), (recipe.batch_size,), device=device)
+    return _Step(step.run, (images, labels), model, code)
+
+
+def _on_the_first_batch(subject: Subject, device: str, trusted: bool) -> _Step:
+    """Other tasks' batches depend on their data. Of several phases, the last is the main one."""
+    if subject.saved:
+        subject.saved.find_code(trusted=trusted)
+    trainer = new_trainer(subject.recipe, device, eager=False, trusted=trusted)
+    stage = trainer.stages[-1]
+    batch = next(iter(stage.phase.batches.epoch(0)))
+    return _Step(stage.run, (stage.phase.batches.size(0), *batch), trainer.task.model, trainer.code)
+
+
+def profile_step(subject: Subject, repeats: int, device: str, *, trusted: bool) -> Row:
+    recipe = subject.recipe
+    precision = resolve_precision(recipe.precision, device)
+    prepare = _on_random_images if recipe.task.name == "classify" else _on_the_first_batch
+    step = prepare(subject, device, trusted)
     times = []
-    for _ in range(repeats):
+    for _ in range(1 + repeats):
         start = time.perf_counter()
-        step(images, labels)
+        with explain_errors(step.code):
+            step.run(*step.arguments)
+        if device == "cuda":
+            engine.cuda.synchronize()
         times.append(time.perf_counter() - start)
-    kernels = step.run.profile(images, labels, repeats=repeats)
-    breakdown = Breakdown(kernels, model, engine.cpu.peak_flops(DTYPES[precision]))
+    seconds = median(times[1:])
+    kernels = step.run.profile(*step.arguments, repeats=repeats)
+    peak = engine.cpu.peak_flops(DTYPES[precision]) if device == "cpu" else None
+    breakdown = Breakdown(kernels, step.model, peak)
     return {
         "precision": precision,
         "batch_size": recipe.batch_size,
-        "step_ms": 1e3 * median(times),
-        "samples_per_second": recipe.batch_size / median(times),
-        "peak_gflops": breakdown.peak_flops / 1e9,
+        "step_ms": 1e3 * seconds,
+        "samples_per_second": recipe.batch_size / seconds,
+        "peak_gflops": peak and peak / 1e9,
         "total": breakdown.total(),
         "layers": breakdown.by_layer(),
         "kernels": breakdown.by_kernel(),

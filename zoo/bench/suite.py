@@ -1,45 +1,58 @@
-"""Running workloads, and the report of them."""
+"""Measuring workloads in one process each, beside PyTorch."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
-from typing import Any
 
 from zoo import engine
 from zoo.bench.machine import describe_machine
 from zoo.bench.measure import measure
-from zoo.bench.worker import TORCH_DEFAULT, TORCH_TUNED, ZOO, Job
-from zoo.bench.workloads import WORKLOADS, find_workload
+from zoo.bench.report import Report, make_report
+from zoo.bench.worker import TORCH_COMPILED, TORCH_DEFAULT, TORCH_TUNED, ZOO, Job
+from zoo.bench.workloads import Workload
 from zoo.errors import ZooError
 from zoo.training.precision import resolve_precision
 
 
-def run_suite(
-    names: Sequence[str],
-    *,
-    against_torch: bool,
-    precision: str,
-    batch_size: int | None,
-    seconds: float,
-    say: Callable[[str], None],
-) -> dict[str, Any]:
-    """Measure the named workloads, or all, with as many threads as this process's engine has."""
-    workloads = [find_workload(name) for name in names or WORKLOADS]
-    machine, peers = describe_machine(), []
-    if against_torch:
-        if find_spec("torch") is None:
+@dataclass(frozen=True)
+class Settings:
+    device: str
+    precision: str
+    batch_size: int | None  # For each worker.
+    seconds: float
+    against_torch: bool
+
+    def __post_init__(self) -> None:
+        if self.against_torch and find_spec("torch") is None:
             raise ZooError(
                 "--against torch needs PyTorch, which is not installed beside zoo. "
                 "Install it with `pip install torch`, or leave the option out."
             )
-        machine["torch"], peers = version("torch"), [TORCH_TUNED, TORCH_DEFAULT]
-    precision = resolve_precision(precision)
-    emulated = precision == "bf16" and not engine.cpu.has_bfloat16()
+
+    def machine(self) -> Report:
+        peer = {"torch": version("torch")} if self.against_torch else {}
+        return describe_machine(self.device) | peer
+
+    def job(self, workload: Workload) -> Job:
+        """zoo's side, with as many threads as this process's engine has."""
+        precision = resolve_precision(self.precision, self.device)
+        batch_size = self.batch_size or workload.batch_size
+        return Job(ZOO, workload.name, precision, batch_size, engine.get_num_threads(), self.device)
+
+
+def run_suite(
+    workloads: Sequence[Workload], settings: Settings, say: Callable[[str], None]
+) -> Report:
+    machine, on_cpu = settings.machine(), settings.device == "cpu"
+    # torch.compile gains nothing on a CPU, and PyTorch's defaults are never best on a GPU.
+    peers = [TORCH_TUNED, TORCH_DEFAULT if on_cpu else TORCH_COMPILED] * settings.against_torch
+    jobs = [settings.job(workload) for workload in workloads]
+    emulated = on_cpu and jobs[0].precision == "bf16" and not engine.cpu.has_bfloat16()
     if emulated and peers:
         say("Without bfloat16 hardware PyTorch is very slow in it; a side may be stopped.")
-    results = []
-    for workload in workloads:
-        batch = batch_size or workload.batch_size
-        job = Job(ZOO, workload.name, precision, batch, machine["threads"])
-        results.append(measure(job, peers, seconds, say).as_json() | {"emulated": emulated})
-    return {"machine": machine, "results": results}
+    results = [
+        measure(job, peers, settings.seconds, say).as_json() | {"emulated": emulated}
+        for job in jobs
+    ]
+    return make_report("speed", machine, results, seconds=settings.seconds)

@@ -3,13 +3,15 @@
 Commands import what they need when they run, so that `zoo --help` is quick.
 """
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
 
 import typer
 
-from zoo.cli import bench, compare, convert, data, doctor, predict, recipes, sample, train
+from zoo.cli import bench, compare, convert, data, doctor, predict, profile, recipes, sample, train
 from zoo.errors import ZooError
 
 app = typer.Typer(
@@ -31,7 +33,7 @@ app.command("list")(recipes.list_)
 app.command()(recipes.show)
 app.command()(recipes.new)
 app.command()(bench.bench)
-app.command()(bench.profile)
+app.command()(profile.profile)
 app.command()(doctor.doctor)
 app.command()(convert.export)
 app.add_typer(data.app, name="data")
@@ -55,6 +57,9 @@ def _options(
 
 
 def main() -> None:
+    # The collector would spend a sixth of a short command on imports, and again at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does already.
     try:

@@ -1,12 +1,15 @@
-"""`zoo bench` and `zoo profile`."""
+"""`zoo bench`."""
 
+import os
 import sys
 from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from zoo.cli import options
+from zoo.errors import ZooError
 
 
 class Peer(StrEnum):
@@ -16,20 +19,27 @@ class Peer(StrEnum):
 class Precision(StrEnum):
     auto = "auto"
     fp32 = "fp32"
+    tf32 = "tf32"
     bf16 = "bf16"
 
 
 Threads = Annotated[
-    int | None, typer.Option(metavar="N", min=1, max=1024, help="By default, one a core.")
+    int | None,
+    typer.Option(metavar="N", min=1, max=1024, help="For each worker; by default, one a core."),
 ]
+WORKLOAD_HELP = (
+    "resnet20, resnet18-cifar, vgg16-cifar, alexnet, resnet50, char-rnn or rbm; by default all, "
+    "or resnet50 for several workers. allreduce times communication alone."
+)
+
+
+def _count(help: str, most: int = 1024) -> Any:
+    return typer.Option(metavar="N", min=1, max=most, help=help)
 
 
 def bench(
     workloads: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="WORKLOAD", help="resnet20, resnet18-cifar or vgg16-cifar; by default all."
-        ),
+        list[str] | None, typer.Argument(metavar="WORKLOAD", help=WORKLOAD_HELP)
     ] = None,
     against: Annotated[
         Peer | None, typer.Option(case_sensitive=False, help="Run the same steps in PyTorch too.")
@@ -37,76 +47,144 @@ def bench(
     precision: Annotated[
         Precision, typer.Option(case_sensitive=False, help="As for `zoo train`.")
     ] = Precision.auto,
-    batch_size: options.BatchSize = None,
+    batch_size: Annotated[int | None, _count("Samples in each worker's batch.", 10**9)] = None,
+    device: options.DeviceOption = options.Device.AUTO,
     threads: Threads = None,
     seconds: Annotated[
         int, typer.Option(metavar="N", min=0, max=3600, help="Time each side for about this long.")
     ] = 5,
-    as_json: options.AsJson = False,
-) -> None:
-    """Measure training speed and memory on this machine."""
-    from rich.console import Console
-
-    from zoo.bench.suite import run_suite
-    from zoo.bench.tables import print_bench
-
-    _use_threads(threads)
-    report = run_suite(
-        workloads or [],
-        against_torch=against is Peer.torch,
-        precision=precision.value,
-        batch_size=batch_size,
-        seconds=seconds,
-        say=lambda line: print(line, file=sys.stderr),
-    )
-    if as_json:
-        options.print_json(report)
-    else:
-        print_bench(Console(), report)
-
-
-def profile(
-    name: Annotated[
-        str,
-        typer.Argument(
-            metavar="RECIPE|WORKLOAD|MODEL", help="Such as resnet, vgg16-cifar or runs/resnet-1."
+    workers: Annotated[int | None, _count("Measure 1, 2, 4... up to N CPU processes.")] = None,
+    gpus: Annotated[int | None, _count("Measure 1, 2, 4... up to N GPUs.")] = None,
+    strategy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="Ways to share gradients, such as allreduce,server."),
+    ] = None,
+    project: Annotated[int | None, _count("Also estimate the scaling up to N workers.")] = None,
+    latency: Annotated[
+        float | None,
+        typer.Option(
+            metavar="US", min=0, max=1e7, help="The link's, in microseconds, for --project."
         ),
-    ],
-    overrides: options.Overrides = None,
-    precision: options.PrecisionOption = None,
-    batch_size: options.BatchSize = None,
-    threads: Threads = None,
-    repeats: Annotated[
-        int, typer.Option(metavar="N", min=1, max=1000, help="Steps to take medians of.")
-    ] = 5,
-    calls: Annotated[bool, typer.Option("--calls", help="List every kernel call instead.")] = False,
-    trust_code: options.TrustCode = False,
+    ] = None,
+    bandwidth: Annotated[
+        float | None,
+        typer.Option(
+            metavar="GB/S", min=1e-6, max=1e6, help="The link's, in gigabytes (not bits)."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the report, for `zoo compare`.")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a chart, as PNG.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show where a training step's time goes, by layer and by kernel."""
-    from rich.console import Console
+    """Measure training speed and memory, and how they scale with workers."""
+    from zoo.bench.scaling import Study, run_all_reduce, run_scaling
+    from zoo.bench.suite import Settings, run_suite
+    from zoo.bench.workloads import WORKLOADS, find_workload
+    from zoo.engine import distributed
+    from zoo.training import launch
+    from zoo.training.runtime import choose_device
 
-    from zoo.bench.machine import describe_machine
-    from zoo.bench.profile import profile_step
-    from zoo.bench.subject import find_subject
-    from zoo.bench.tables import print_profile
-    from zoo.recipes import parse_override
+    names = [name.lower() for name in workloads or ()]
+    is_link = "allreduce" in names
+    if is_link and (len(names) > 1 or against or strategy or project):
+        raise ZooError("allreduce takes no other workload, --against, --strategy or --project.")
+    if not project and (latency, bandwidth) != (None, None):
+        raise ZooError("--latency and --bandwidth describe a link for --project. Add --project N.")
+    is_scaling = bool(workers or gpus or strategy or project or launch.in_job())
+    usual = ["resnet50"] if is_scaling else WORKLOADS
+    chosen = [] if is_link else [find_workload(name) for name in dict.fromkeys(names or usual)]
+    strategies = [
+        name.strip().lower() for text in strategy or ["allreduce"] for name in text.split(",")
+    ]
+    study = Study(
+        list(distributed.STRATEGIES if "all" in strategies else dict.fromkeys(strategies)),
+        gpus,
+        project,
+        latency and latency / 1e6,
+        bandwidth and bandwidth * 1e9,
+    )
+    gpus = gpus and _usable_gpus(gpus)
+    place = choose_device(device.value, workers, gpus)
+    settings = Settings(place, precision.value, batch_size, seconds, against is Peer.torch)
+    _check_files(out, plot)
+    if not (workers or gpus or launch.in_job()) and (is_link or is_scaling) and not study.has_link:
+        # The fewest that have a link.
+        workers, gpus = (None, _usable_gpus(2)) if place == "cuda" else (2, None)
 
-    changes = [parse_override(text) for text in overrides or []]
-    flags = {"precision": precision and precision.value, "batch_size": batch_size}
-    changes += [(key, value) for key, value in flags.items() if value]
-    _use_threads(threads)
-    with options.only_json(as_json):
-        figures = profile_step(find_subject(name, changes, trusted=trust_code), repeats)
-    report = {"machine": describe_machine(), "name": name, **figures}
-    if as_json:
-        options.print_json(report)
-    else:
-        print_profile(Console(), report, calls=calls)
+    with launch.job(workers, None if launch.in_job() else gpus, place):
+        use_threads(threads)
+        if is_link:
+            report = run_all_reduce(settings, study, _say)
+        elif is_scaling:
+            report = run_scaling(chosen, settings, study, _say)
+        else:
+            report = run_suite(chosen, settings, _say)
+        if distributed.get_rank() == 0:
+            _show(report, out, plot, as_json)
 
 
-def _use_threads(count: int | None) -> None:
+def use_threads(count: int | None) -> None:
     from zoo import engine
 
     if count:
         engine.set_num_threads(count)
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+def _usable_gpus(asked: int) -> int:
+    """As many of those asked for as exist. A launcher has decided that already."""
+    from zoo.engine.cuda import CudaError, runtime
+    from zoo.training import launch
+
+    if launch.in_job():
+        return asked
+    try:
+        found = runtime.count_devices()
+    except CudaError as error:
+        raise ZooError(
+            f"There is no GPU to measure: {error}\nTo measure scaling on the CPU, use --workers N. "
+            "To estimate it for more workers than you have, add --project N."
+        ) from error
+    if found < asked:
+        _say(
+            f"This machine has {found} of the {asked} GPUs asked for, so the sizes end at {found}."
+        )
+    return min(asked, found)
+
+
+def _check_files(out: Path | None, plot: Path | None) -> None:
+    """Before the minutes of measuring, not after."""
+    from zoo.training import launch
+
+    if plot and plot.suffix.lower() != ".png":
+        raise ZooError(f"Charts are PNG files, so {plot} cannot hold one. End its name in .png.")
+    if out and os.path.lexists(out):
+        raise ZooError(f"{out} exists, and a report is never overwritten. Choose another --out.")
+    for path in filter(None, (out, plot)):
+        # In a job, only the first rank's machine need have the folder.
+        if not launch.in_job() and not os.access(path.parent, os.W_OK):
+            raise ZooError(f"Cannot write {path}. Choose a folder that exists and is writable.")
+
+
+def _show(report: dict[str, Any], out: Path | None, plot: Path | None, as_json: bool) -> None:
+    from rich.console import Console
+
+    from zoo.bench.charts import draw_report
+    from zoo.bench.report import save_report
+    from zoo.bench.scaling_tables import print_all_reduce, print_scaling
+    from zoo.bench.tables import print_bench
+
+    if as_json:
+        options.print_json(report)
+    else:
+        printers = {"speed": print_bench, "scaling": print_scaling, "allreduce": print_all_reduce}
+        printers[report["kind"]](Console(), report)
+    if out:
+        save_report(report, out)
+    if plot:
+        draw_report(report, plot)

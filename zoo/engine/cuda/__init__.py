@@ -13,6 +13,8 @@ _tf32 = False
 
 
 def device_count() -> int:
+    if not runtime.has_driver():
+        return 0
     try:
         return runtime.count_devices()
     except CudaError:

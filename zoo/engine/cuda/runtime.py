@@ -1,5 +1,6 @@
 """Loading the CUDA module, and starting the one GPU that a process uses."""
 
+import ctypes
 import importlib
 import os
 import threading
@@ -38,6 +39,14 @@ def library() -> Any:
             f"the CUDA module cannot load NVIDIA's libraries ({error}). "
             "Run `make cuda` in zoo's source folder, which installs them."
         ) from None
+
+
+def has_driver() -> bool:
+    """Much quicker to find out than loading the module, and with it all of NVIDIA's libraries."""
+    try:
+        return is_emulated() or bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
 
 
 def dotted(version: int) -> str:

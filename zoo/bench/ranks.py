@@ -1,0 +1,110 @@
+"""Timing steps that several ranks take together. Every rank of the group calls each function."""
+
+import socket
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from zoo import engine
+from zoo.bench.process import Worker, start_worker
+from zoo.bench.worker import TORCH_TUNED, Job
+from zoo.engine import distributed as dist
+
+WARM_UP_STEPS = 2
+
+
+class Round(NamedTuple):
+    """Seconds a step: for the slowest rank, and spent waiting for others, as the ranks' mean."""
+
+    seconds: float
+    waiting: float
+    bytes_sent: float
+    steps: int
+
+
+def doubling(limit: int) -> list[int]:
+    """1, 2, 4 and so on, and then `limit`."""
+    return sorted({*(2**power for power in range(limit.bit_length())), limit})
+
+
+def machines_first(machines: Sequence[str]) -> list[int]:
+    """The ranks in an order that fills each machine before the next."""
+    return sorted(range(len(machines)), key=lambda rank: machines.index(machines[rank]))
+
+
+def time_rounds(mean_step: Callable[[int], float], seconds: float, rounds: int) -> list[Round]:
+    """`mean_step(count)` takes that many steps, and returns the time of one."""
+    first = [mean_step(1) for _ in range(WARM_UP_STEPS)]
+    count = max(1, round(seconds / rounds / max(dist.all_gather_object(first[-1]))))
+    timed = []
+    for _ in range(rounds):
+        dist.barrier()
+        before = dist.traffic()
+        own = mean_step(count)
+        after, share = dist.traffic(), count * dist.get_world_size()
+        waiting, sent = dist.sum_numbers(
+            [after.seconds_waiting - before.seconds_waiting, after.bytes_sent - before.bytes_sent]
+        )
+        timed.append(Round(max(dist.all_gather_object(own)), waiting / share, sent / share, count))
+    return timed
+
+
+def time_all_reduce(nbytes: int, device: str, seconds: float) -> list[Round]:
+    tensor = engine.zeros(nbytes // 4, device=device)
+
+    def mean_step(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            dist.all_reduce(tensor)
+        if device == "cuda":
+            engine.cuda.synchronize()
+        return (time.perf_counter() - start) / count
+
+    return time_rounds(mean_step, seconds, rounds=5)
+
+
+@contextmanager
+def torch_twin(job: Job) -> Iterator[Worker]:
+    """A PyTorch process for this rank, on its cores or its GPU, in a group with the others'."""
+    on_gpu, size = job.device == "cuda", dist.get_world_size()
+    with ExitStack() as stack:
+        group = None
+        if size > 1:
+            address = _meeting_place(stack) if dist.get_rank() == 0 else None
+            group = {"backend": "nccl" if on_gpu else "gloo", "rank": dist.get_rank()}
+            group |= {"world_size": size, "init_method": dist.broadcast_object(address)}
+        device = f"cuda:{engine.cuda.current_device()}" if on_gpu else "cpu"
+        twin = replace(job, side=TORCH_TUNED, device=device, group=group)
+        yield stack.enter_context(start_worker(twin))
+        dist.barrier()  # None may end while another still needs it.
+
+
+def _meeting_place(stack: ExitStack) -> str:
+    machines = dist.get_machines()
+    if len(set(machines)) == 1:
+        return f"file://{stack.enter_context(TemporaryDirectory())}/group"
+    with socket.create_server(("", 0)) as free:
+        return f"tcp://{machines[0]}:{free.getsockname()[1]}"
+
+
+def stragglers(seconds: Sequence[float], machines: Sequence[str], margin: float = 0.1) -> list[str]:
+    """The ranks whose steps alone take longer than the others'; a machine, if all of its do."""
+    slow = {}
+    for rank, own in enumerate(seconds):
+        elsewhere = [s for s, m in zip(seconds, machines, strict=True) if m != machines[rank]]
+        others = elsewhere or [*seconds[:rank], *seconds[rank + 1 :]]
+        if others and own > (1 + margin) * median(others):
+            slow[rank] = own / median(others) - 1
+    notes = []
+    for machine, count in Counter(machines).items():
+        own_slow = {rank: excess for rank, excess in slow.items() if machines[rank] == machine}
+        if len(own_slow) == count:
+            notes.append(f"the machine {machine} takes {median(own_slow.values()):.0%} longer")
+        else:
+            notes += [f"rank {r} on {machine} takes {e:.0%} longer" for r, e in own_slow.items()]
+    return notes
