@@ -158,9 +158,7 @@ def max_unpool(
     windows = _windows(x, kernel_shape, strides, pads, None, "NOTSET")
     axes = zip(x.shape[2:], kernel_shape, windows.strides, windows.margins, strict=True)
     shape = [*x.shape[:2], *((n - 1) * step + k - sum(margin) for n, k, step, margin in axes)]
-    if output_shape and output_shape != shape:
-        # ONNX's suite counts the indices in the smaller shape, and ONNX Runtime in the larger.
-        raise ValueError(f"an output_shape other than {shape} is not supported")
+    shape = output_shape or shape
     return x.new_zeros(math.prod(shape)).scatter(0, indices.flatten(), x.flatten()).reshape(shape)
 
 
