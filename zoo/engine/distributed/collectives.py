@@ -197,7 +197,7 @@ def gather_state(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         stream = io.BytesIO(part)
         for name, dtype, shape in listings[rank]:
             array = np.empty(shape, dtypes.BY_NAME[dtype].numpy)
-            stream.readinto(array.reshape(-1).view(np.uint8))
+            stream.readinto(array.reshape(-1).view(np.uint8).data)
             gathered[f"rank{rank}/{name}"] = ops.from_numpy(array)
     return gathered
 

@@ -91,7 +91,7 @@ def init_process_group(
         placement.take_cores([allowed[rank] for rank in group.neighbours], get_local_rank())
     if backend == "nccl":
         placement.take_gpu(get_local_rank())
-        group.nccl = group.mpi and Nccl(group.mpi)
+        group.nccl = Nccl(group.mpi) if group.mpi else None
 
 
 def _join(timeout: float) -> Group:

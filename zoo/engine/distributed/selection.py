@@ -15,11 +15,11 @@ _ROW = 32
 
 
 class Selection(NamedTuple):
-    """The first `count` indices and values; the rest are zero."""
+    """The first `used` indices and values; the rest are zero."""
 
     indices: Tensor
     values: Tensor
-    count: Tensor
+    used: Tensor
 
 
 def take_largest(flat: Tensor, most: int, floor: float) -> Selection:

@@ -83,26 +83,22 @@ class _AllRanks:
         variance = (weights * (variances + (means - mean).square())).sum(0)
         return mean, variance, self._total.clamp(min=2)
 
-    def means(self, weight_grad: Tensor, bias_grad: Tensor) -> tuple[Tensor, Tensor]:
-        sums = ops.stack([weight_grad, bias_grad])
+    def means(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+        sums = ops.stack([first, second])
         collectives.all_reduce(sums)
         factor = self._importance / self._total
         return sums[0] * factor, sums[1] * factor
-
-
-def _peers(input: Tensor) -> _AllRanks | None:
-    return _AllRanks(input) if group.get_world_size() > 1 else None
 
 
 def convert_sync_batchnorm(module: M) -> M:
     """Make each batch-norm layer within `module` train on the statistics of all ranks' rows."""
     for layer in module.modules():
         if hasattr(layer, "peers"):  # An imported graph has it too.
-            layer.peers = _peers
+            layer.peers = _AllRanks
     return module
 
 
 class SyncBatchNorm(_BatchNorm):
     _layouts: ClassVar = {2: "(N, C)", 3: "(N, C, L)", 4: "(N, C, H, W)", 5: "(N, C, D, H, W)"}
-    peers = staticmethod(_peers)
+    peers = _AllRanks
     convert_sync_batchnorm = staticmethod(convert_sync_batchnorm)

@@ -34,7 +34,7 @@ class TopK(Strategy):
             flat = Bucket(params).fill(owed).flat
             most = math.ceil(flat.numel() * (self.settings.density or self.default_density))
             chosen = take_largest(flat, most, self.floor)
-            parts = [start_gather(part, chosen.count) for part in (chosen.indices, chosen.values)]
+            parts = [start_gather(part, chosen.used) for part in (chosen.indices, chosen.values)]
             sent.append((params, flat, parts))
             for param, left in Bucket.split(params, flat).items():
                 if param in grads:

@@ -66,7 +66,7 @@ class Strategy:
         self.names = {param: str(index) for index, param in enumerate(self.params)}
         self.names |= {param: name for name, param in model.named_parameters()}
         # Model order, not that of the optimizers' groups, is the order of the backward pass.
-        place = {param: index for index, param in enumerate(model.parameters())}
+        place: dict[Tensor, int] = {param: index for index, param in enumerate(model.parameters())}
         self.params.sort(key=lambda param: place.get(param, -1))
         self._averaged = dict(averaged)
         self._set_aside: dict[str, Tensor] = {}
