@@ -56,7 +56,7 @@ def _measured(report: Report) -> dict[str, Report]:
 
 def _setup(report: Report) -> Report:
     versions = report.get("versions")
-    return {"gpu": "none"} | report["machine"] | (versions if isinstance(versions, dict) else {})
+    return {"gpu": "none", **report["machine"], **(versions if isinstance(versions, dict) else {})}
 
 
 def _differences(prefix: str, old: Report, new: Report) -> Iterator[str]:

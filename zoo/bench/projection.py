@@ -36,7 +36,7 @@ def waiting_seconds(timeline: Iterable[BucketTime], link: Link, workers: int) ->
     events = [(bucket.ready_seconds, False, i) for i, bucket in enumerate(buckets)]
     events += [(bucket.needed_seconds, True, i) for i, bucket in enumerate(buckets)]
     waited = free_at = 0.0
-    arrivals = {}
+    arrivals: dict[int, float] = {}
     for computed, is_needed, index in sorted(events):
         now = computed + waited
         if is_needed:

@@ -216,31 +216,35 @@ def _project(
                 dist.BucketTime(*entry) for entry in _among(1, partial(_timeline, job, strategy))
             ]
             own = [r for r in results if (r["workload"], r["strategy"]) == (job.workload, strategy)]
-            single = job.batch_size / own[0]["samples_per_second"]
-
-            sizes = [size for size in ranks.doubling(study.project) if size > largest]
-            after = results.index(own[-1]) + 1
-            results[after:after] = [
-                _projected(job, strategy, single, timeline, link, n) for n in sizes
-            ]
+            single, last = (
+                row["workers"] * job.batch_size / row["samples_per_second"]
+                for row in (own[0], own[-1])
+            )
             if largest > 1:
-                guess = _projected(job, strategy, single, timeline, links[2], 2)
-                error = guess["samples_per_second"] / own[1]["samples_per_second"] - 1
+                guess = single + waiting_seconds(timeline, links[2], 2)
+                error = 2 * job.batch_size / guess / own[1]["samples_per_second"] - 1
                 errors.append({"workload": job.workload, "strategy": strategy, "error": error})
+                last -= waiting_seconds(timeline, links[largest], largest)
+            # What the largest run lost besides waiting for the link is lost at every larger size.
+            computing = max(last, single)
+            after = results.index(own[-1]) + 1
+            for size in (
+                size for size in reversed(ranks.doubling(study.project)) if size > largest
+            ):
+                waited = waiting_seconds(timeline, link, size)
+                row = _row(job, strategy, size, computing + waited, single)
+                row |= {
+                    "projected": True,
+                    "waiting": waited / (computing + waited),
+                    "peak_mb": None,
+                }
+                results.insert(after, row)
     return {
         "latency_us": 1e6 * link.latency,
         "gb_per_second": link.bandwidth / 1e9,
         "given": [name for name in ("latency", "bandwidth") if getattr(study, name) is not None],
         "errors_at_two_workers": errors,
     }
-
-
-def _projected(
-    job: Job, strategy: str, single: float, timeline: list[dist.BucketTime], link: Link, size: int
-) -> Report:
-    waited = waiting_seconds(timeline, link, size)
-    row = _row(job, strategy, size, single + waited, single)
-    return row | {"projected": True, "waiting": waited / (single + waited), "peak_mb": None}
 
 
 def _measure_link(size: int, settings: Settings) -> Link:

@@ -5,35 +5,35 @@ from itertools import groupby
 from operator import itemgetter
 
 from rich.console import Console
+from rich.table import Table
 
 from zoo.bench.layout import counted, figure, new_table, noise_note, print_parts, setting
 from zoo.bench.report import Report
 
 
 def print_scaling(console: Console, report: Report) -> None:
-    parts = []
+    parts: list[str | Table] = []
     for workload, group in groupby(report["results"], itemgetter("workload")):
         rows = list(group)
         compared = any("speed_ratio" in row for row in rows)
         unit = "GPUs" if rows[0]["device"] == "cuda" else "Workers"
         headings = [unit, "Samples/s", "Speed-up", "Efficiency", "Waiting", *["vs DDP"] * compared]
-        table = new_table(["Strategy"], [*headings, ""])
+        table = new_table(["Strategy"], headings)
         for strategy, own in groupby(rows, itemgetter("strategy")):
             for place, row in enumerate(own):
                 ratio = f"{row['speed_ratio']:.2f}x" if "speed_ratio" in row else ""
                 table.add_row(
-                    "" if place else strategy,
+                    " projection" if row["projected"] else ("" if place else strategy),
                     f"{row['workers']:,}",
                     figure(row["samples_per_second"]),
                     f"{row['speedup']:,.2f}x",
                     f"{row['efficiency']:.0%}",
                     f"{row['waiting']:.0%}" if "waiting" in row else "",
                     *[ratio] * compared,
-                    "projection" if row["projected"] else "",
                 )
             table.add_section()
-        each = f"{setting(report['machine'], rows[0])} and a batch of {rows[0]['batch_size']}"
-        parts += [f"{workload}. Each has {each}", table]
+        each = f"{setting(report['machine'], rows[0])} , batch {rows[0]['batch_size']}, each"
+        parts += [f"{workload} on {each}", table]
     print_parts(console, *parts, *_projection_notes(report), *_notes(report))
 
 
@@ -45,12 +45,12 @@ def _projection_notes(report: Report) -> Iterator[str]:
     )
     yield (
         f"Projections are estimates, for a link of {figure(projection['latency_us'])} us "
-        f"({latency}) and {projection['gb_per_second']:.3g} GB/s ({bandwidth}), and for workers "
-        "that are all as fast as one alone."
+        f"({latency}) and {projection['gb_per_second']:.3g} GB/s ({bandwidth}). They start from "
+        "the largest run that was measured."
     )
     for check in projection["errors_at_two_workers"]:
         yield (
-            f"The method's error against the two-worker run of {check['workload']} with "
+            f"From one worker, the error against the two-worker run of {check['workload']} with "
             f"{check['strategy']} is {check['error']:+.1%}."
         )
     if not projection["errors_at_two_workers"]:
