@@ -102,11 +102,12 @@ class PreActBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         activated = relu(self.norm1(x))
-        shortcut: Tensor = x if self.downsample is None else self.downsample(activated)
+        shortcut = x if self.downsample is None else self.downsample(activated)
         x = self.conv2(relu(self.norm2(self.conv1(activated))))
         if self.bottleneck:
             x = self.conv3(relu(self.norm3(x)))
-        return x + shortcut
+        total: Tensor = x + shortcut
+        return total
 
 
 def _stages(
