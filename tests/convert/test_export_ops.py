@@ -249,3 +249,10 @@ def test_what_cannot_be_expressed_is_refused_by_name(function, words, tmp_path):
 def test_a_fixed_batch_size_allows_a_loop_over_the_batch():
     model = Forward(lambda x: E.stack([row * index for index, row in enumerate(x)]))
     assert_agrees(model, to_onnx(model, sample(3, 2), free_axes={}), sample(3, 2) + 1)
+
+
+@pytest.mark.cuda
+def test_a_model_on_the_gpu_exports():
+    model = nn.Sequential(nn.Conv2d(4, 2, 3), nn.BatchNorm2d(2), Forward(lambda x: x[:, [1]]))
+    proto = to_onnx(model.to("cuda"), sample(1, 4, 3, 3))
+    assert_agrees(model.to("cpu"), proto, sample(2, 4, 3, 3))

@@ -10,6 +10,8 @@ import onnx
 from zoo.convert.caffe.problems import printable
 from zoo.datasets import Preprocessing
 
+_GLUE = "\N{OPEN BOX}"  # A space at which no line breaks.
+
 Sizes = Sequence[int | str | None]
 
 
@@ -31,7 +33,7 @@ class Summary:
         rows = [
             *(("Input", f"{name}: {_shape(sizes)}") for name, sizes in self.inputs.items()),
             *(("Output", f"{name}: {_shape(sizes)}") for name, sizes in self.outputs.items()),
-            ("Layers", ", ".join(f"{count} {kind}" for kind, count in layers)),
+            ("Layers", ", ".join(f"{count}{_GLUE}{kind}" for kind, count in layers)),
             ("Weights", f"{self.weights:,} numbers"),
         ]
         if self.unused_weights is not None:
@@ -45,7 +47,7 @@ class Summary:
         wrap: dict[str, Any] = {"width": 100, "subsequent_indent": " " * 18}
         wrap |= {"break_on_hyphens": False, "break_long_words": False}
         lines = [textwrap.fill(f"  {title:16}{printable(text)}", **wrap) for title, text in rows]
-        return "\n".join([f"Wrote {self.path}", *lines])
+        return "\n".join([f"Wrote {self.path}", *lines]).replace(_GLUE, " ")
 
 
 def declared_shapes(ports: Sequence[onnx.ValueInfoProto]) -> dict[str, Sizes | None]:

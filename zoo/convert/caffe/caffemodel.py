@@ -86,7 +86,7 @@ def _encoded_blobs(path: Path) -> dict[str, list[bytes]]:
     net.ParseFromString(content)
     del content
     layers = [*net.layer, *(old.layer if old.HasField("layer") else old for old in net.layers)]
-    if not layers and any(field.field_number in (5, 7) for field in UnknownFieldSet(net)):
+    if not layers and _has_unknown(net, 5, 7):
         raise ZooError(
             f"{path} holds no layers, so it is not a caffemodel. A mean image goes after --mean."
         )
@@ -99,12 +99,17 @@ def _encoded_blobs(path: Path) -> dict[str, list[bytes]]:
     return encoded
 
 
+def _has_unknown(message: Message, *numbers: int) -> bool:
+    fields = UnknownFieldSet(message)
+    return any(fields[index].field_number in numbers for index in range(len(fields)))
+
+
 def _decoded(queue: list[bytes]) -> StoredBlob:
     """Take the first blob off `queue`, so that its bytes are freed as soon as they are parsed."""
     content = queue.pop(0)
     blob = schema.new("PackedBlob")
     blob.ParseFromString(content)
-    if any(field.field_number in (5, 8) for field in UnknownFieldSet(blob)):
+    if _has_unknown(blob, 5, 8):
         blob = schema.new("Blob")  # Numbers written one by one: rare, and slow.
         blob.ParseFromString(content)
         return StoredBlob.of(blob)

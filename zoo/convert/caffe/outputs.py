@@ -9,7 +9,6 @@ from zoo.convert.caffe.translation import Translation
 from zoo.convert.graph import Port
 from zoo.convert.metadata import OutputKind
 
-_PASS_ON = {"Dropout", "Flatten", "Reshape", "Split"}
 _LINEAR = {"BatchNorm", "Bias", "Convolution", "InnerProduct", "Pooling", "Scale"}
 
 
@@ -27,29 +26,19 @@ def find_outputs(translation: Translation, selection: Selection, labels: int) ->
     """
     inputs = {port.name for port in translation.inputs}
     found = []
-    for name, slot in translation.slots.items():
+    for name, slot in translation.unread.items():
         blob, layer = slot.blob, slot.layer
-        if slot.reader or name in selection.targets or not blob or not layer or blob.value == name:
+        if name in selection.targets or not blob or not layer or blob.value == name:
             continue
         port = Port(name, blob.value, blob.shape)
         if name in inputs:  # ONNX cannot give two values one name.
             port = port._replace(name=translation.graph.fresh(f"{name}_out"))
             translation.notes.append((layer, f"overwrites an input, so gives '{port.name}'"))
         is_scored = bool(labels) or name in selection.scores
-        output = _described(port, _origin(layer, selection), is_scored)
+        output = _described(port, slot.origin or layer, is_scored)
         weight = max(layer.message.loss_weight, default=1)
         found.append(((bool(labels) and output.classes != labels, -weight), output))
     return [output for _, output in sorted(found, key=lambda pair: pair[0])]
-
-
-def _origin(layer: Layer, selection: Selection) -> Layer:
-    """The last layer that changed the values which `layer` gives."""
-    for earlier in reversed(selection.layers[: selection.layers.index(layer)]):
-        if layer.type not in _PASS_ON:
-            break
-        if layer.bottoms[0] in earlier.tops:
-            layer = earlier
-    return layer
 
 
 def _described(port: Port, origin: Layer, is_scored: bool) -> Output:

@@ -95,10 +95,11 @@ def _deploy(layers: list[Layer], selection: Selection) -> None:
     """Turn SoftmaxWithLoss into Softmax, and drop the other scorers with what feeds only them."""
     softened = {tuple(layer.bottoms) for layer in layers if layer.type == "Softmax"}
     needed: set[str] = set()
+    computed = _computed(layers)
     for layer in reversed(layers):
         predictions = layer.bottoms[: 2 if layer.type == "ContrastiveLoss" else 1]
         if layer.type == "EuclideanLoss":  # It is symmetric, so either may be the prediction.
-            predictions = _computed(layer.bottoms, layers) or predictions
+            predictions = [name for name in layer.bottoms if name in computed] or predictions
         is_scorer = layer.type in _SCORERS and layer.is_readable
         if is_scorer:
             selection.targets |= set(layer.bottoms) - set(predictions) - needed
@@ -124,13 +125,13 @@ def _deploy(layers: list[Layer], selection: Selection) -> None:
     selection.dropped.reverse()
 
 
-def _computed(blobs: list[str], layers: Sequence[Layer]) -> list[str]:
-    """Those of `blobs` that are more than the data rearranged."""
+def _computed(layers: Sequence[Layer]) -> set[str]:
+    """The blobs that are more than the data rearranged."""
     computed: set[str] = set()
     for layer in layers:
         if layer.type not in SOURCES | _WEIGHTLESS or not computed.isdisjoint(layer.bottoms):
             computed.update(layer.tops)
-    return [name for name in blobs if name in computed]
+    return computed
 
 
 def _as_softmax(loss: Layer) -> Layer:

@@ -19,14 +19,24 @@ _CHECKED_WITHOUT_SHAPES = {"BN", "BatchNorm", "Convolution", "Deconvolution", "I
 
 
 @dataclass
+class Memory:
+    """Split, Flatten and Reshape copy nothing in Caffe, so working in place changes every view."""
+
+    written: Blob | None = None
+    writer: Layer | None = None
+
+
+@dataclass
 class Slot:
     """A blob's name, and what it holds at this point of the net."""
 
     blob: Blob | None  # None if the shape is not known.
     layer: Layer | None
-    reader: Layer | None = None
+    origin: Layer | None = None  # The last layer that changed its values.
+    memory: Memory = field(default_factory=Memory)
+    seen: Blob | None = None  # The last write to the memory that `blob` reflects.
     doubt: Layer | None = None  # A faulty layer upstream, whose output shape had to be guessed.
-    views: list[str] = field(default_factory=list)  # All names for this memory in Caffe.
+    reader: Layer | None = None
 
 
 class Translation:
@@ -55,6 +65,9 @@ class Translation:
                 layer.bottoms = [name for name in layer.bottoms if name in self.slots]
             if layer.type not in SOURCES and (layer.bottoms or layer.type != "Silence"):
                 self._add_layer(layer)
+        self.unread = {
+            name: self._refreshed(name) for name, slot in self.slots.items() if not slot.reader
+        }
 
     def _input(self, entry: Input, fixed: Set[Axis]) -> Blob | None:
         """Every axis but the channels starts free. Layers fix those that they depend on."""
@@ -77,12 +90,12 @@ class Translation:
         if not entry.name or entry.name in self.slots:
             text = f"the net has a second or an empty input name, '{entry.name}'"
             self.problems.append(Problem(entry.layer.line if entry.layer else 0, text))
-        self.slots[entry.name] = Slot(blob, entry.layer, views=[entry.name])
+        self.slots[entry.name] = Slot(blob, entry.layer)
 
     def _add_layer(self, layer: Layer) -> None:
         self.graph.scope = layer.name
         self._check_names(layer)
-        slots = [self.slots.get(name) or Slot(None, None) for name in layer.bottoms]
+        slots = [self._refreshed(name) for name in layer.bottoms]
         bottoms = [slot.blob for slot in slots if slot.blob]
         doubt = next((slot.doubt for slot in slots if slot.doubt), None)
         step = Step(layer, bottoms, self.graph, self._store)
@@ -105,18 +118,30 @@ class Translation:
             slot.reader = layer
         if tops is None or layer.faults:
             doubt = doubt or layer
-        shares = tops is not None and RULES[layer.type].shares_memory and len(slots) == 1
-        shares &= layer.type != "Slice" or len(layer.tops) == 1
+        is_view = tops is not None and RULES[layer.type].shares_memory and len(slots) == 1
+        is_view &= layer.type != "Slice" or len(layer.tops) == 1
+        keeps_values = is_view or (layer.type == "Dropout" and not step.is_training)
         for index, name in enumerate(layer.tops):
             # After a fault, carry on as if the layer kept its shape, to find the next ones.
             blob = tops[index] if tops is not None else next(iter(bottoms), None)
-            is_in_place = layer.bottoms[index : index + 1] == [name]
-            views = slots[index].views if is_in_place else slots[0].views if shares else []
-            if not is_in_place:
-                views.append(name)
-            self.slots[name] = Slot(blob, layer, doubt=doubt, views=views)
-            if is_in_place and tops is not None and not shares and layer.type != "Dropout":
-                self._write_through(step, name, tops[index])
+            origin = slots[0].origin if keeps_values and slots else layer
+            memory = slots[0].memory if is_view else Memory()
+            if layer.bottoms[index : index + 1] == [name]:
+                memory = slots[index].memory
+                if tops is not None and not keeps_values:
+                    memory.written, memory.writer = blob, layer
+            self.slots[name] = Slot(blob, layer, origin, memory, memory.written, doubt)
+
+    def _refreshed(self, name: str) -> Slot:
+        slot = self.slots.get(name) or Slot(None, None)
+        written, writer = slot.memory.written, slot.memory.writer
+        if slot.blob and written and writer and written is not slot.seen:
+            if _count(written) != _count(slot.blob):
+                fault = f"resizes a blob in place, which shares its memory with '{name}'"
+                self.problems.append(writer.problem(fault))
+            value = self.graph.reshape(written.value, written.shape, slot.blob.shape)
+            slot.blob, slot.seen, slot.origin = Blob(value, slot.blob.shape), written, writer
+        return slot
 
     def _converted(self, step: Step, rule: Rule, doubt: Layer | None) -> list[Blob] | None:
         try:
@@ -153,17 +178,6 @@ class Translation:
                 reader = slot.reader.name
                 faults.append(f"overwrites '{name}', which '{reader}' also reads. Rename its top")
         self.problems += map(layer.problem, faults)
-
-    def _write_through(self, step: Step, name: str, top: Blob) -> None:
-        """Split, Flatten and Reshape copy nothing, so working in place changes every view."""
-        for other in self.slots[name].views:
-            slot = self.slots[other]
-            if other != name and slot.blob:
-                if _count(slot.blob) == _count(top):
-                    slot.blob = step.reshaped(top, slot.blob.shape)
-                else:
-                    fault = f"resizes '{name}' in place, which shares its memory with '{other}'"
-                    self.problems.append(step.layer.problem(fault))
 
 
 def _count(blob: Blob) -> int:

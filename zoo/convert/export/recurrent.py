@@ -1,5 +1,7 @@
 """A recurrent layer, as one RNN, LSTM or GRU operator."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +11,7 @@ from zoo.convert.graph import Operand, Weight
 from zoo.engine import ops
 
 # The operator, and where each of ONNX's gates is in the engine's order.
-_CELLS = {
+_CELLS: dict[str, tuple[str, list[int], dict[str, Any]]] = {
     "lstm": ("LSTM", [0, 3, 1, 2], {}),
     "gru": ("GRU", [1, 0, 2], {"linear_before_reset": 1}),
     "tanh": ("RNN", [0], {"activations": ["Tanh"]}),
