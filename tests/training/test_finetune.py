@@ -50,6 +50,13 @@ def test_finetune_takes_the_model_of_init_with_a_new_head():
     assert "--data" in fail("train", "finetune")
 
 
+def test_statistics_can_be_held_while_their_layer_trains():
+    train("run", "freeze_statistics=true")
+    found = tensors("run")
+    assert (found["bn.running_var"] == 1).all()
+    assert (found["bn.weight"] != 1).all()
+
+
 def test_frozen_layers_cost_no_gradients():
     def backward_layers(frozen):
         model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Linear(4, 2))

@@ -57,6 +57,8 @@ def test_a_run_is_scored_on_its_own_held_out_images_and_others_by_name():
     assert Path("run/confusion.png").read_bytes().startswith(b"\x89PNG")
     shutil.copytree("photos", "moved")
     assert report("eval", "run", "--trust-code", "--data", "moved")["samples"] == 9
+    shutil.copy("photos/red/1.png", "photos/red/new.png")
+    assert report("eval", "run", "--trust-code")["loss"] == own["loss"]
     write_photos("only", {"red": 3})
     other = report("eval", "run", "--trust-code", "--data", "only")
     assert other["classes"] == [{"name": "red", "samples": 3, "precision": 1, "recall": 1}]

@@ -1,5 +1,7 @@
 """Tables for people. What is in them stays plain text."""
 
+UNLIMITED_WIDTH = 10_000
+
 
 def print_table(headings: list[str], rows: list[list[str]], numbers: int = 0) -> None:
     """The last `numbers` columns are aligned right."""
@@ -12,4 +14,7 @@ def print_table(headings: list[str], rows: list[list[str]], numbers: int = 0) ->
         column.overflow = "fold"
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, emoji=False).print(table)
+    console = Console(markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = UNLIMITED_WIDTH
+    console.print(table)

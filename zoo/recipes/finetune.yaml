@@ -1,6 +1,7 @@
 description: Fine-tune a pretrained ResNet-18, or any --init MODEL, on your own --data
 model: init
 init: resnet18
+freeze_statistics: true
 augmentation:
   shift: 0
   flip: true
@@ -10,7 +11,7 @@ batch_size: 32
 label_smoothing: 0.1
 optimizer:
   name: adamw
-  lr: 4e-3
+  lr: 3e-3
   weight_decay: 0.05
 groups:
   - parameters: body

@@ -1,6 +1,6 @@
 """Parts of a model that a recipe picks out by name, to freeze or to train in their own way."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from fnmatch import fnmatchcase
 from statistics import median
 from typing import Any
@@ -69,9 +69,14 @@ def freeze(model: nn.Module, patterns: Iterable[str]) -> None:
             parameter.requires_grad_(False)
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise ZooError("freeze leaves nothing to train. To train only the head, use freeze=body.")
+    freeze_statistics(model, names)
+
+
+def freeze_statistics(model: nn.Module, names: Set[str] | None = None) -> None:
+    """Have batch-norm use its running statistics in training: all of them, or those in `names`."""
     for path, module in model.named_modules():
         own = [f"{path}.{name}".lstrip(".") for name, _ in module.named_buffers(recurse=False)]
-        if own and names.issuperset(own):
+        if own and (names is None or names >= set(own)):
             module.training = False
 
 

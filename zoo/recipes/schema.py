@@ -219,6 +219,7 @@ class Recipe(Section):
     model: Model
     init: Text | None = None
     freeze: Layers | None = None
+    freeze_statistics: bool | None = None
     data: Text = ""
     image_size: Annotated[int, Field(ge=1, le=4096), _Number] | None = None
     crop_fraction: Annotated[float, Field(ge=0.01, le=1), _Number] | None = None

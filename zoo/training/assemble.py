@@ -10,7 +10,7 @@ from zoo.models import pretrained
 from zoo.models.own import ModelCode
 from zoo.recipes import Recipe, validate_recipe
 from zoo.recipes.build import build_model, build_optimizer, read_code
-from zoo.recipes.groups import freeze, select, settle_rates
+from zoo.recipes.groups import freeze, freeze_statistics, select, settle_rates
 from zoo.recipes.load import needs_download
 from zoo.recipes.schema import MODEL_OF_INIT
 from zoo.training.imported import IMPORTED, build_classifier, completed
@@ -133,6 +133,8 @@ def _size_for_pretrained(recipe: Recipe, data: Any) -> dict[str, int]:
 def _prepare(model: nn.Module, recipe: Recipe) -> nn.Module:
     if recipe.freeze:
         freeze(model, recipe.freeze)
+    if recipe.freeze_statistics:
+        freeze_statistics(model)
     if recipe.distributed.sync_batch_norm:
         distributed.convert_sync_batchnorm(model)
     return model

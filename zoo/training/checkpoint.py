@@ -27,6 +27,7 @@ def current_weights(trainer: Trainer) -> Weights:
         recipe=task.recipe.as_dict(),
         code_sha256=trainer.code.sha256 if trainer.code else None,
         data_fingerprint=task.data.fingerprint,
+        held_out_keys=getattr(task.data, "held_out_keys", None),
         step=trainer.step,
     )
     return Weights(header, to_arrays(task.model.state_dict()), graph=trainer.graph)

@@ -3,10 +3,11 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from zoo.datasets import Augmentation
 from zoo.errors import ZooError
 from zoo.recipes import validate_recipe
 from zoo.recipes.load import flatten
@@ -33,8 +34,11 @@ class Run:
                 "Name folders that `zoo train` made, such as runs/resnet-1 runs/resnet-2."
             )
         header, rows = read_header(folder.last), folder.read_metrics()
-        settings = flatten(validate_recipe(header.recipe, str(folder.last)).as_dict())
-        settings.pop("description")
+        recipe = validate_recipe(header.recipe, str(folder.last)).as_dict()
+        del recipe["description"]
+        if header.preprocessing:  # Version 1 had fewer kinds of augmentation to leave off.
+            recipe["augmentation"] = asdict(Augmentation()) | recipe["augmentation"]
+        settings = flatten(recipe)
         machine = {"device": "cpu", "workers": "1"}
         machine |= header.training.environment if header.training else {}
         settings |= {f"({key})": value for key, value in machine.items()}

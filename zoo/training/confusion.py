@@ -16,6 +16,7 @@ MAX_NUMBERED = 25
 MAX_DRAWN = 200
 MAX_LABEL = 24
 SKEW_TO_MENTION = 3
+LINE_WIDTH = 70  # With their indent, the lines fit in 80 columns.
 
 
 class Confusion:
@@ -119,7 +120,7 @@ def describe_counts(classes: Sequence[str], counts: NDArray[np.int64], balanced:
             f"from {counts.min():,} in {classes[counts.argmin()]} to {counts.max():,} in "
             f"{classes[counts.argmax()]}, and {int(np.median(counts)):,} in the median class"
         )
-    lines = [line.replace("\0", " ") for line in textwrap.wrap(listed, 90)]
+    lines = [line.replace("\0", " ") for line in textwrap.wrap(listed, LINE_WIDTH)]
     if not balanced and counts.max() >= SKEW_TO_MENTION * counts.min():
-        lines.append("The classes are skewed: balance=weights or balance=resample evens them out.")
+        lines.append("The classes are skewed. Try balance=weights or balance=resample.")
     return lines

@@ -77,7 +77,7 @@ class Division:
 
 def fewest_rows(model: nn.Module) -> int:
     """Synchronised batch-norm has its `peers`' rows too."""
-    lone = any(getattr(module, "peers", True) is None for module in model.modules())
+    lone = any(m.training and getattr(m, "peers", True) is None for m in model.modules())
     return ROWS_FOR_BATCH_NORM if lone else 1
 
 

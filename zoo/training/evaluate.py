@@ -49,9 +49,9 @@ def evaluate(
     require_data(recipe)
     code, typed = saved.find_code(trusted=trust_code), "data" in dict(overrides)
     data = find_task(recipe).open_to_score(recipe, header, trusted=trust_code or typed)
-    is_own = data.fingerprint == header.data_fingerprint
-    if header.data_fingerprint and not (is_own or typed):
-        say(f"Note: {data.name} has changed since training, so some of it may not be held out.")
+    changed_since = header.data_fingerprint not in (None, data.fingerprint)
+    if changed_since and data.source == saved.recipe.data:
+        say(f"Note: {data.name} has changed since training, so the scores may differ.")
     task = saved_task(saved, recipe, data, code, device, eager)
     if picture and not task.picture_name:
         raise ZooError(f"The task {recipe.task.name} has no picture to draw. Leave --plot out.")

@@ -1,8 +1,9 @@
 """What a weights file says about its tensors."""
 
-from typing import Any
+import base64
+from typing import Annotated, Any
 
-from pydantic import BaseModel, NonNegativeInt, computed_field, model_validator
+from pydantic import AfterValidator, BaseModel, NonNegativeInt, computed_field, model_validator
 
 from zoo.datasets import Preprocessing
 
@@ -71,6 +72,12 @@ class TrainingState(BaseModel):
         }
 
 
+def _checked_keys(text: str) -> str:
+    if len(base64.b64decode(text)) % 8:
+        raise ValueError("expected base64 of 64-bit numbers")
+    return text
+
+
 class Header(Inputs):
     """The default `recipe` is that of a model which was imported, not trained."""
 
@@ -78,6 +85,7 @@ class Header(Inputs):
     recipe: dict[str, Any] = {"model": {"name": "onnx"}}
     code_sha256: str | None = None
     data_fingerprint: str | None = None
+    held_out_keys: Annotated[str, AfterValidator(_checked_keys)] | None = None
     step: NonNegativeInt = 0
     training: TrainingState | None = None
 

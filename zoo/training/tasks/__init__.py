@@ -6,6 +6,8 @@ from zoo.errors import ZooError, did_you_mean
 from zoo.recipes import Recipe
 from zoo.training.tasks.task import Task
 
+__all__ = ["TASKS", "Task", "find_task"]
+
 TASKS = {
     "classify": "classify:ImageClassification",
     "classify-text": "classify_text:TextClassification",

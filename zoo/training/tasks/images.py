@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from zoo import engine
-from zoo.datasets import ImageDataset, Loader, Preprocessing, describe, open_dataset, resolve_source
+from zoo.datasets import ImageDataset, Loader, Preprocessing, describe, open_dataset
+from zoo.datasets.messages import note
 from zoo.errors import ZooError
 from zoo.recipes import Recipe
 from zoo.training.division import held_out_rows
@@ -30,17 +31,20 @@ class ImageTask(Task):
     @classmethod
     def open_to_score(cls, recipe: Recipe, saved: Header, *, trusted: bool) -> ImageDataset:
         """All of it, if it has no held-out part, unless it is what the weights were trained on."""
-        if resolve_source(recipe.data) == saved.recipe.get("data"):
-            return open_dataset(recipe.data, trust_code=trusted)
         whole = open_dataset(recipe.data, trust_code=trusted, split=False)
-        if saved.data_fingerprint and not len(whole.train):
-            try:
-                split = open_dataset(recipe.data, trust_code=trusted)
-            except ZooError:  # Too small to split, so no run was trained on it.
-                return whole
-            if split.fingerprint == saved.data_fingerprint:
-                return split
-        return whole
+        if len(whole.train) or not saved.data_fingerprint:
+            return whole
+        if (divided := whole.divided()).fingerprint == saved.data_fingerprint:
+            return divided
+        if whole.source != saved.recipe.get("data"):
+            return whole
+        if saved.held_out_keys and len((rest := whole.held_out_before(saved.held_out_keys)).test):
+            note(f"Of the {len(whole.test):,} images there now, scoring those that were held out.")
+            return rest
+        raise ZooError(
+            f"{whole.source} has changed since training, and its held-out images cannot be told "
+            "from the others. Put it back as it was, or give --data images that are all new."
+        )
 
     @classmethod
     def describe(cls, recipe: Recipe, data: ImageDataset, initial: Header | None) -> Inputs:
