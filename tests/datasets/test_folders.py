@@ -201,3 +201,55 @@ def test_an_archive_that_expands_without_end_or_stops_short(tmp_path, monkeypatc
         with pytest.raises(ZooError, match=message):
             open_dataset(tmp_path / name)
     assert not list(cache.home().rglob("*.png"))
+
+
+@pytest.mark.parametrize(
+    ("train", "held_out", "other"),
+    [
+        ("training_set", "test_set", "single_prediction"),
+        ("seg_train/seg_train", "seg_test/seg_test", "seg_pred/seg_pred"),
+        ("TrainSet", "ValSet", "TestSet/a"),
+        ("train2017", "val2017", "unlabeled2017"),
+        ("training", "evaluation", "more"),
+    ],
+)
+def test_split_folders_as_downloads_name_them(album, contents, capsys, train, held_out, other):
+    names = [f"{held_out}/b/1.png", f"{other}/1.png", f"{train}/preview.png"]
+    dataset = open_dataset(album(*names, *many(f"{train}/a", f"{train}/b")))
+    assert (dataset.class_counts, contents(dataset, "test")) == ((5, 5), {0: "b"})
+    assert f"leaving out {other.partition('/')[0]}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("names", [("train", "test1"), ("train_images", "test_images")])
+def test_splits_without_classes_are_not_classes_themselves(album, names):
+    with pytest.raises(ZooError, match="no classes"):
+        open_dataset(album(*many(*names)))
+
+
+@pytest.mark.parametrize("names", [("car", "dog", "train/2024"), ("steam train", "test tube")])
+def test_classes_may_look_like_splits(album, names):
+    assert len(open_dataset(album(*many(*names))).classes) == len(names)
+
+
+@pytest.mark.parametrize("inside", ["", "photos/"])
+def test_runs_among_the_images_are_no_class(album, inside):
+    root = album(*many(f"{inside}a", f"{inside}b"))
+    before = open_dataset(root).fingerprint
+    (album("runs/finetune-1/curves.png") / "runs/finetune-1/last.safetensors").touch()
+    assert open_dataset(root).fingerprint == before
+
+
+def test_an_added_image_leaves_the_split_almost_as_it_was(album):
+    def held_out():
+        split = open_dataset(root).test
+        return {split.name(sample) for sample in range(len(split))}
+
+    root = album(*many("a", "b", count=30))
+    for number in range(8):
+        before = held_out()
+        album(f"a/0 {number}.png")
+        assert len(before ^ (held_out() - {str(root / f"a/0 {number}.png")})) <= 1
+
+
+def test_names_keep_their_joiners(album):
+    assert open_dataset(album(*many("a\u200cb", "c\x1b"))).classes == ("a\u200cb", "c\\x1b")

@@ -201,11 +201,11 @@ def datum(data, label, shape=None):
     return head + b"\x22" + size + data + bytes([40, label, 56, shape is None])
 
 
-def write_lmdb(path, values):
+def write_lmdb(path, values, key=b"%08d"):
     lmdb = pytest.importorskip("lmdb")
     with lmdb.open(str(path)) as database, database.begin(write=True) as transaction:
         for number, value in enumerate(values):
-            transaction.put(b"%08d" % number, value)
+            transaction.put(key % number, value)
 
 
 def test_caffes_lmdb(tmp_path, monkeypatch):
@@ -280,3 +280,30 @@ def test_cifar100_has_its_fine_labels(tmp_path):
     assert dataset.train.images[0, 31, 31].tolist() == [1, 0, 0]
     os.truncate(folder / "test.bin", 3000)
     refused(tmp_path, "truncated")
+
+
+def test_a_path_that_is_listed_again_stays_on_one_side(album, contents):
+    names = [f"{label}/{number}.png" for label in "ab" for number in range(5)]
+    (path := album(*names) / "all.csv").write_text("".join(f"{n},{n[0]}\n" for n in names * 4))
+    dataset = open_dataset(path)
+    assert len(dataset.test) == 8
+    assert not contents(dataset, "train").keys() & contents(dataset, "test").keys()
+
+
+def test_a_list_may_spell_accents_and_numbers_otherwise(album, contents):
+    path = album("\u00e9.png", "a\u0300.png") / "all.csv"
+    path.write_text("e\u0301.png,1.0\n\u00e0.png,1\n", "utf-8")
+    assert contents(whole(path), "test") == {0: "1", 1: "1"}
+
+
+def test_y_beside_x_is_no_label(tmp_path, capsys):
+    (path := tmp_path / "points.csv").write_text("x,y,kind\n0.5,1,a\n1.5,2,b\n")
+    assert whole(path).classes == ("a", "b")
+    assert "column 3 (kind)" in capsys.readouterr().err
+
+
+def test_caffes_cifar_converter_writes_red_first(tmp_path):
+    red_first = datum(b"\xff" * 1024 + bytes(2048), 0, (3, 32, 32))
+    for name, key, colour in (("cifar", b"%05d", [255, 0, 0]), ("other", b"%08d", [0, 0, 255])):
+        write_lmdb(tmp_path / name, [red_first], key)
+        assert whole(tmp_path / name).test.read(0)[0, 0].tolist() == colour

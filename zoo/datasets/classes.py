@@ -9,6 +9,7 @@ from zoo.datasets import imagenet
 from zoo.datasets.messages import note, printable, some
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")
+_POINT_ZERO = re.compile(r"^(-?[0-9]+)\.0$")  # As pandas writes whole numbers beside a gap.
 _WNID = re.compile(r"(n[0-9]{8})( |$)")
 
 
@@ -19,6 +20,7 @@ def clean(name: str) -> str:
 
 def merged(names: Sequence[str]) -> list[str]:
     """Typed names, each in its first spelling. "Cat" and "cat." are one; "A" and "a" are two."""
+    names = [_POINT_ZERO.sub(r"\1", name) for name in names]
     first: dict[str, str] = {}
     keys = (unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names)
     return [

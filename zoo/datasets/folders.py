@@ -1,6 +1,7 @@
 """Finding files in folders as people have them."""
 
 import os
+import string
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
@@ -13,8 +14,13 @@ IMAGE_ENDINGS = (
     *(".ppm", ".pgm", ".pbm", ".heic", ".heif", ".jxl"),
 )
 TRAINING_NAMES = ("train", "training")
-HELD_OUT_NAMES = ("val", "valid", "validation", "dev", "test", "testing", "t10k")  # Best first.
+# Best first.
+HELD_OUT_NAMES = (
+    *("val", "valid", "validation", "dev", "test", "testing", "t10k"),
+    *("eval", "evaluation", "holdout"),
+)
 MAX_DEPTH = 64
+RUN_FILE = "last.safetensors"
 
 _JUNK = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "icon\r"}
 
@@ -44,12 +50,15 @@ def contents(folder: Path) -> tuple[list[str], list[str]]:
 def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[str]:
     """The relative path of every file under `folder`, in a fixed order, without junk.
 
-    A link to a folder that the walk is already inside, or to one above it, is not followed.
+    A link to a folder that the walk is already inside, or to one above it, is not followed. Nor
+    is a run folder, whose curves would join the images of someone who trains with `--data .`.
     """
     if len(_above) > MAX_DEPTH:
         raise ZooError(f"{folder} is more than {MAX_DEPTH} folders deep. Move its files higher.")
     above = (*_above, folder.resolve())
     folders, files = contents(folder)
+    if _above and RUN_FILE in files:
+        return
     yield from files
     for name in folders:
         target = (folder / name).resolve()
@@ -62,18 +71,40 @@ def find_images(folder: Path) -> list[Path]:
     return [folder / name for name in walk(folder) if is_image(name)]
 
 
+def has_images(folder: Path) -> bool:
+    return any(map(is_image, walk(folder)))
+
+
 def split_folders(folder: Path) -> tuple[Path, Path | None]:
     """The folders of training and held-out classes; `folder` itself if it is not divided so."""
-    names = {name.lower(): folder / name for name in contents(folder)[0]}
-    train = next((names[name] for name in TRAINING_NAMES if name in names), None)
-    if train is None:
-        return folder, None
-    inner_folders, inner_files = contents(train)
-    others = names.keys() - {*TRAINING_NAMES, *HELD_OUT_NAMES}
-    if others and (not inner_folders or any(map(is_image, inner_files))):
-        return folder, None  # Trains, among cars and boats.
-    labelled = (names[name] for name in HELD_OUT_NAMES if name in names)
-    return train, next((path for path in labelled if contents(path)[0]), None)
+    names = contents(folder)[0]
+    for train, partners in _training_folders(names):
+        inside = _unwrapped(folder / train)
+        classes, files = contents(inside)
+        labelled = [path for name in partners if contents(path := _unwrapped(folder / name))[0]]
+        others = sum(has_images(folder / name) for name in {*names} - {train, *partners})
+        # Trains can also be a class, among cars and boats.
+        is_tidy = classes and not any(map(is_image, files)) and (partners or others < 2)
+        if not others or is_tidy or any({*classes} & {*contents(path)[0]} for path in labelled):
+            return inside, next(iter(labelled), None)
+    return folder, None
+
+
+def _training_folders(names: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each with the held-out names that differ in that word alone: `training_set`, `test_set`."""
+    plain = {name.lower().rstrip(string.digits): name for name in names}
+    for key in sorted(plain, key=len):
+        for word in filter(key.__contains__, reversed(TRAINING_NAMES)):
+            spellings = (key.replace(word, held_out) for held_out in HELD_OUT_NAMES)
+            partners = [plain[spelling] for spelling in spellings if spelling in plain]
+            if partners or plain[key].lower() == word:
+                yield plain[key], partners
+            break
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Unpacking `train.zip` often gives `train/train`."""
+    return folder / folder.name if contents(folder)[0] == [folder.name] else folder
 
 
 def pair(paths: list[Path]) -> tuple[Path, Path | None] | None:

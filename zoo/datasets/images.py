@@ -1,8 +1,9 @@
 """A data set of labelled images: its classes, and its training and held-out splits."""
 
+import base64
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,7 +12,8 @@ import numpy as np
 from zoo.datasets.augmentation import Augmentation
 from zoo.datasets.classes import positions_in
 from zoo.datasets.preprocessing import Preprocessing
-from zoo.datasets.splits import Moments, Split, StoredSplit
+from zoo.datasets.sampling import hold_out
+from zoo.datasets.splits import Moments, Split, StoredSplit, name_keys
 from zoo.errors import ZooError
 
 PHOTO_CROP_FRACTION = 0.875
@@ -30,7 +32,11 @@ class DatasetInfo:
 
 @dataclass(frozen=True, eq=False)
 class ImageDataset:
-    """A training and a test split. `source` opens the same data again from any folder."""
+    """A training and a test split. `source` opens the same data again from any folder.
+
+    If zoo chose the test images and they have names, `held_out_keys` finds them again after the
+    data has changed. It is base64 of their names' hashes.
+    """
 
     name: str
     source: str
@@ -38,6 +44,7 @@ class ImageDataset:
     train: Split | StoredSplit
     test: Split | StoredSplit
     augmentation: Augmentation
+    held_out_keys: str | None = field(default=None, repr=False)
 
     @property
     def _typical(self) -> Split | StoredSplit:
@@ -94,6 +101,22 @@ class ImageDataset:
             crop_fraction=PHOTO_CROP_FRACTION if self.augmentation.crop_area < 1 else 1.0,
             columns=split.columns if isinstance(split, Split) else (),
         )
+
+    def divided(self) -> Self:
+        """For a set that is all in `test`: with most of it moved to `train`."""
+        keys = name_keys(self.test)
+        chosen = hold_out(self.test.labels, keys)
+        train, test = self.test.take(~chosen), self.test.take(chosen)
+        train.skipped.update(self.skipped)
+        stored = base64.b64encode(keys[chosen].astype("<i8").tobytes()).decode()
+        return replace(
+            self, train=train, test=test, held_out_keys=stored if test.has_names else None
+        )
+
+    def held_out_before(self, held_out_keys: str) -> Self:
+        """For a set that is all in `test`: only those images that an earlier division held out."""
+        keys = np.frombuffer(base64.b64decode(held_out_keys), "<i8")
+        return replace(self, test=self.test.take(np.isin(name_keys(self.test), keys)))
 
     def matched(self, classes: Sequence[str]) -> Self:
         """The same images, labelled with the positions of their classes among a model's."""

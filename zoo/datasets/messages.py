@@ -7,10 +7,13 @@ from pathlib import Path
 
 from zoo.errors import ZooError
 
+# Persian and emoji are spelled with joiners, and macOS names screenshots with a narrow space.
+_HARMLESS = "\u200c\u200d\u00a0\u202f\u3000"
+
 
 def printable(text: str) -> str:
     """File names may hold control characters, and bytes that are not UTF-8."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c in _HARMLESS else ascii(c)[1:-1] for c in text)
 
 
 def note(text: str) -> None:

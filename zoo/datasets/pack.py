@@ -35,7 +35,7 @@ def pack(dataset: ImageDataset, out: Path, size: int = 256, jpeg: int | None = N
                 # Twice the size needed leaves almost no trace of a reduced decoding.
                 if (pixels := split.read(sample, lambda *sides: min(sides) / size / 2)) is None:
                     return None
-                name = split.name(sample).removeprefix(f"{dataset.source}/")
+                name = os.fsdecode(split.short_name(sample))
                 return name, int(split.labels[sample]), _stored(_shrunk(pixels, size), jpeg)
 
             def convert_from(first: int) -> list[shards.Sample | None]:

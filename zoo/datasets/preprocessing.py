@@ -202,6 +202,6 @@ def _as_it_is(numbers: Picture, preprocessing: Preprocessing) -> NDArray[Any]:
             if np.can_cast(numbers.dtype, dtype, "same_kind"):
                 return numbers.reshape(shape).astype(dtype)
     raise ZooError(
-        f"This model was not trained on pictures. From Python, give it arrays shaped {shape}, "
-        "of the type and on the scale of its training data."
+        f"This model was not trained on pictures. Give it arrays shaped {shape}, or the rows of a "
+        "table, of the type and on the scale of its training data."
     )

@@ -1,5 +1,8 @@
 """Which samples are held out, and the order in which an epoch visits the others."""
 
+import hashlib
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,19 +12,30 @@ HELD_OUT_SHARE = 0.2
 HELD_OUT_AT_MOST = 10_000
 
 
-def hold_out(labels: NDArray[np.int64]) -> NDArray[np.bool_]:
+def hold_out(labels: NDArray[np.int64], keys: NDArray[np.int64] | None = None) -> NDArray[np.bool_]:
     """A fifth of each class, or less where that would pass 10,000 samples in all.
 
-    The seed is fixed, so that runs can be compared and a run's held-out samples found again.
-    A class of two or more samples is on both sides.
+    Those with the lowest `keys` are chosen, so adding a sample moves at most one other, and samples
+    that share a key stay together. A class with two or more keys is on both sides.
     """
+    if keys is None:
+        keys = np.argsort(_image.shuffled(len(labels), 0, 0))
+    _, firsts, distinct = np.unique(keys, return_index=True, return_inverse=True)
+    labels = labels[firsts]
     counts = np.bincount(labels)
     share = min(HELD_OUT_SHARE, HELD_OUT_AT_MOST / max(len(labels), 1))
     wanted = np.maximum(np.rint(counts * share), counts > 1)
-    order, places = _by_class(labels, seed=0, epoch=0)
+    order = np.argsort(labels, kind="stable")
+    places = np.arange(len(order)) - (np.cumsum(counts) - counts)[labels[order]]
     chosen = np.zeros(len(labels), bool)
     chosen[order] = places < wanted[labels[order]]
-    return chosen
+    return chosen[distinct]
+
+
+def keys_of(names: Iterable[bytes]) -> NDArray[np.int64]:
+    """A hash of each name. Weights files store these, so it must never change."""
+    digests = (hashlib.blake2b(name, digest_size=8).digest() for name in names)
+    return np.fromiter((int.from_bytes(digest, signed=True) for digest in digests), np.int64)
 
 
 def balanced_order(labels: NDArray[np.int64], seed: int, epoch: int) -> NDArray[np.int64]:
@@ -31,7 +45,8 @@ def balanced_order(labels: NDArray[np.int64], seed: int, epoch: int) -> NDArray[
     sample + n * len(labels), so that it gets an augmentation of its own.
     """
     total = len(labels)
-    order, _ = _by_class(labels, seed, epoch)
+    order = _image.shuffled(total, seed, epoch)
+    order = order[np.argsort(labels[order], kind="stable")]
     counts = np.bincount(labels)
     starts, present = np.cumsum(counts) - counts, np.flatnonzero(counts)
     turns, slots = np.divmod(_image.shuffled(total, seed ^ 1, epoch), len(present))
@@ -44,12 +59,3 @@ def balanced_order(labels: NDArray[np.int64], seed: int, epoch: int) -> NDArray[
 def some_of(count: int, wanted: int) -> list[int]:
     """A fixed random choice of up to `wanted` samples, in order."""
     return sorted(_image.shuffled(count, 0, 0)[:wanted].tolist())
-
-
-def _by_class(
-    labels: NDArray[np.int64], seed: int, epoch: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The samples by class, shuffled within each, and each one's place in its class."""
-    order = _image.shuffled(len(labels), seed, epoch)
-    order = order[np.argsort(labels[order], kind="stable")]
-    return order, np.arange(len(order)) - np.searchsorted(labels[order], labels[order])

@@ -123,12 +123,15 @@ class _Shards(Store):
         return self._sha256.encode()
 
     def name(self, index: int) -> str:
+        shard = self._paths[self._records[index]["shard"]]
+        return f"{os.fsdecode(self.short_name(index))} in {shard}"
+
+    def short_name(self, index: int) -> bytes:
         shard, offset, name_bytes, *_ = self._records[index].item()
         try:
-            name = os.fsdecode(bytes(self._mapped(shard, offset, name_bytes)))
+            return bytes(self._mapped(shard, offset, name_bytes))
         except (OSError, ValueError):
-            name = f"image {index + 1}"
-        return f"{name} in {self._paths[shard]}"
+            return super().short_name(index)
 
     def picture(self, index: int) -> Picture:
         shard, offset, name_bytes, image_bytes, shape, _ = self._records[index].item()

@@ -21,7 +21,7 @@ from zoo.datasets.decode import (
 )
 from zoo.datasets.messages import note, printable
 from zoo.datasets.preprocessing import Preprocessing
-from zoo.datasets.sampling import some_of
+from zoo.datasets.sampling import keys_of, some_of
 from zoo.datasets.threads import in_parallel
 from zoo.errors import ZooError
 
@@ -46,6 +46,8 @@ class Split:
     images: NDArray[Any]
     labels: NDArray[np.int64]
     columns: tuple[str, ...] = ()
+
+    has_names = False
 
     def __post_init__(self) -> None:
         if self.images.dtype not in (np.uint8, np.float32) or self.labels.dtype != np.int64:
@@ -78,6 +80,9 @@ class Split:
     def name(self, sample: int) -> str:
         return f"image {sample + 1}"
 
+    def short_name(self, sample: int) -> bytes:
+        return _numbered(sample)
+
     def read(self, sample: int, reduction: Reduction | None = None) -> Pixels | None:
         pixels: Pixels = self.images[sample]
         return pixels
@@ -101,13 +106,21 @@ class Split:
 
 
 class Store(ABC):
-    """Numbered images that stay where they are. Several threads may ask for them at once."""
+    """Numbered images that stay where they are. Several threads may ask for them at once.
+
+    If it `has_names`, an image keeps its short name when others are added or removed.
+    """
 
     location: str
+    has_names = True
 
     @abstractmethod
     def name(self, index: int) -> str:
         """How a message refers to an image."""
+
+    def short_name(self, index: int) -> bytes:
+        """The same wherever the store is moved. It decides whether the image is held out."""
+        return _numbered(index)
 
     @abstractmethod
     def picture(self, index: int) -> Picture:
@@ -126,6 +139,7 @@ class StoredSplit:
     members: NDArray[np.int64]
     labels: NDArray[np.int64]
     skipped: dict[str, str] = field(default_factory=dict)
+    _reported: set[str] = field(default_factory=set)  # Shared with the splits taken from it.
 
     holds_pictures = True
 
@@ -162,6 +176,13 @@ class StoredSplit:
     def name(self, sample: int) -> str:
         return self.store.name(int(self.members[sample]))
 
+    def short_name(self, sample: int) -> bytes:
+        return self.store.short_name(int(self.members[sample]))
+
+    @property
+    def has_names(self) -> bool:
+        return self.store.has_names
+
     def read(self, sample: int, reduction: Reduction | None = None) -> Pixels | None:
         """The sample's pixels. An unreadable one is named and counted, and gives None."""
         try:
@@ -171,7 +192,7 @@ class StoredSplit:
             return None
 
     def take(self, chosen: NDArray[np.bool_]) -> Self:
-        return type(self)(self.store, self.members[chosen], self.labels[chosen])
+        return replace(self, members=self.members[chosen], labels=self.labels[chosen], skipped={})
 
     def moments(self) -> Moments:
         """An estimate, from a fixed sample of the images."""
@@ -196,10 +217,15 @@ class StoredSplit:
 
     def _skip(self, name: str, cause: str) -> None:
         with _skipping:
-            if name not in self.skipped:
+            if name not in self._reported:
+                self._reported.add(name)
                 note(f"Skipping {name}: {cause}.")
             self.skipped[name] = cause
             check_few_unreadable(self.store, self.skipped, len(self))
+
+
+def name_keys(split: Split | StoredSplit) -> NDArray[np.int64]:
+    return keys_of(map(split.short_name, range(len(split))))
 
 
 def check_few_unreadable(store: Store, faults: dict[str, str], among: int) -> None:
@@ -213,6 +239,10 @@ def too_many_unreadable(store: Store, faults: dict[str, str], among: str) -> Zoo
         f"Too many images in {store.location} are unreadable: {len(faults):,} {among}."
         f"{examples}\nReplace, convert or remove them, and run again."
     )
+
+
+def _numbered(index: int) -> bytes:
+    return b"image %d" % (index + 1)
 
 
 def _byte_moments(images: NDArray[np.uint8]) -> Moments:

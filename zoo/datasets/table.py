@@ -74,7 +74,8 @@ def heading(cell: str) -> str:
 
 def label_column(header: list[str]) -> int | None:
     headings = list(map(heading, header))
-    return next((headings.index(name) for name in LABEL_HEADINGS if name in headings), None)
+    names = (name for name in LABEL_HEADINGS if name != "y" or "x" not in headings)  # Coordinates.
+    return next((headings.index(name) for name in names if name in headings), None)
 
 
 def _filled_rows(path: Path, separator: str) -> Iterator[Row]:

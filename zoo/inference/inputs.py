@@ -1,5 +1,6 @@
 """From the paths, Pillow images and arrays that users give, to single samples."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.datasets import find_images
+from zoo.datasets import Preprocessing, find_images
+from zoo.datasets.table import TABLE_ENDINGS
 from zoo.errors import ZooError
 
 if TYPE_CHECKING:
@@ -61,19 +63,36 @@ def _files(name: str) -> list[Path]:
     return files
 
 
-def unstacked(samples: Iterable[Sample], sample_shape: tuple[int, ...]) -> Iterator[Sample]:
-    """The same, with array files read, and each array of several images or rows taken apart."""
-    is_table = sample_shape[1:] == (1, 1)
+def unstacked(samples: Iterable[Sample], preprocessing: Preprocessing) -> Iterator[Sample]:
+    """The same, with arrays and tables read, and those of several images or rows taken apart."""
     for sample in samples:
         content = sample.content
         if file := sample.array_file:
             from zoo.convert.arrays import read_array
 
             content = read_array(file)
+        elif isinstance(content, Path) and content.name.lower().endswith(TABLE_ENDINGS):
+            from zoo.datasets.readers.numbers import read_features
+
+            size = math.prod(preprocessing.image_shape)
+            content = read_features(content, size, preprocessing.columns)
         if not isinstance(content, np.ndarray):
             yield sample
-        elif content.ndim == 4 or (is_table and content.ndim == 2):
-            for index, part in enumerate(content):
-                yield Sample(sample.path and f"{sample.path}[{index}]", part)
-        else:
+        elif (parts := _parts(content, preprocessing, sample.path)) is None:
             yield Sample(sample.path, content)
+        else:
+            for index, part in enumerate(parts):
+                yield Sample(sample.path and f"{sample.path}[{index}]", part)
+
+
+def _parts(array: NDArray[Any], how: Preprocessing, name: str | None) -> NDArray[Any] | None:
+    """The array as a stack of samples, unless it is a single one."""
+    channels, height, width = how.image_shape
+    is_grey_stack = channels == 1 and array.shape[1:] == (height, width)
+    if array.ndim == 4 or is_grey_stack or (array.ndim == 2 and height == width == 1):
+        return array
+    if array.shape[1:] == (channels * height * width,) and array.size:
+        from zoo.datasets.readers.arrays import as_images
+
+        return as_images(Path(name or "the array"), array)
+    return None

@@ -119,7 +119,7 @@ class Predictor:
             from zoo.inference.text import gather_texts
 
             return [Sample(*named) for named in gather_texts(listed(inputs))]
-        return list(unstacked(gather(inputs), self.preprocessing.image_shape))
+        return list(unstacked(gather(inputs), self.preprocessing))
 
     def batches(
         self, samples: Sequence[Sample], *, features: bool = False, skip: Skip | None = None

@@ -1,5 +1,6 @@
 """Caffe's LMDB databases, whose values are `Datum` messages."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from zoo.datasets.splits import Store
 from zoo.errors import ZooError
 
 _RECORDS_AT_ONCE = 128
+_CIFAR_KEY = re.compile(rb"[0-9]{5}")  # The other tools write eight digits.
 
 # A process may have a database open only once.
 _lock = threading.Lock()
@@ -58,6 +60,9 @@ class _Database(Store):
     def name(self, index: int) -> str:
         return f"record {self._keys[index].decode(errors='replace')} of {self.location}"
 
+    def short_name(self, index: int) -> bytes:
+        return self._keys[index]
+
     def identity(self) -> bytes:
         return b"\0".join(self._keys)
 
@@ -71,8 +76,10 @@ class _Database(Store):
         if shape[0] not in (1, 3) or min(shape) < 1 or np.prod(shape) != len(datum.data):
             cause = f"its {len(datum.data):,} bytes are not a grey or colour image of {shape}"
             raise UnreadableImage(self.name(index), cause)
-        # Caffe stores planes in OpenCV's order: blue, green, red.
-        return np.frombuffer(datum.data, np.uint8).reshape(shape)[::-1].transpose(1, 2, 0)
+        pixels = np.frombuffer(datum.data, np.uint8).reshape(shape).transpose(1, 2, 0)
+        # Caffe's tools store planes in OpenCV's order, blue first. Its CIFAR converter does not.
+        is_cifar = shape == (3, 32, 32) and _CIFAR_KEY.fullmatch(self._keys[index])
+        return pixels if is_cifar else pixels[..., ::-1]
 
     def holds_floats(self) -> bool:
         return any(len(datum.float_data) for _, datum in islice(self._records(), 1))

@@ -11,6 +11,11 @@ from zoo.errors import ZooError
 
 def read(folder: Path) -> Parts:
     train, held_out = folders.split_folders(folder)
+    if train != folder:
+        used = [path.relative_to(folder).parts[0] for path in (train, held_out) if path]
+        unused = (name for name in folders.contents(folder)[0] if name not in used)
+        if others := [name for name in unused if folders.has_images(folder / name)]:
+            note(f"Reading {' and '.join(used)} in {folder}, and leaving out {some(others)}.")
     return _read_classes(train), _read_classes(held_out) if held_out else None
 
 

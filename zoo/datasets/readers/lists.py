@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from zoo.datasets import folders, table
 from zoo.datasets.messages import some
-from zoo.datasets.readers.parts import Files, Labels, Parts, divided
+from zoo.datasets.readers.parts import Files, Labels, Part, Parts
 from zoo.errors import ZooError
 
 # Caffe's form, "path label". Either may have spaces in it, so the image's ending divides them.
@@ -38,14 +39,15 @@ def read(path: Path) -> Parts:
     where = next(column for column, cell in enumerate(first[1]) if folders.is_image(cell))
     split = next((i for i, cell in enumerate(header) if table.heading(cell) in _SPLIT_HEADINGS), -1)
     what = _label_column(path, header, first[1], {where, split})
-    tried = [_portable(cells[where]) for _, cells in _entries(path, _TRIED_PATHS) if cells[where:]]
-    files, labels, splits = Files(_root(path, tried)), Labels(typed=True), []
+    tried = [cells[where] for _, cells in _entries(path, _TRIED_PATHS) if cells[where:]]
+    root = _root(path, tried)
+    files, labels, splits = Files(root), Labels(typed=True), []
     for line, cells in _entries(path):
         if len(cells) <= max(where, what, split) or not cells[where] or not cells[what]:
             raise ZooError(f"{path}, line {line}: a path or label is missing. Mend or delete it.")
         if any(cells[max(len(header), len(first[1])) :]):
             raise ZooError(f"{path}, line {line} has too many cells. Put its texts in quotes.")
-        files.add(_portable(cells[where]))
+        files.add(_as_stored(root, cells[where]))
         labels.add(cells[what])
         if split >= 0:
             splits.append(_split_number(path, line, cells[split]))
@@ -53,8 +55,10 @@ def read(path: Path) -> Parts:
     if len(set(splits)) < 2:
         return part, None
     numbers = np.array(splits)
-    training, _ = divided(part, numbers > 0)
-    _, held_out = divided(part, numbers == numbers[numbers > 0].min())
+    training, held_out = (
+        Part(part.split.take(numbers == number), part.classes)
+        for number in (0, numbers[numbers > 0].min())
+    )
     return training, held_out
 
 
@@ -96,8 +100,13 @@ def _label_column(path: Path, header: list[str], cells: list[str], taken: set[in
     )
 
 
-def _portable(name: str) -> str:
-    return name.replace("\\", "/")
+def _as_stored(folder: Path, name: str) -> str:
+    """A list made on Windows has backslashes, and macOS spells accents in its own way."""
+    name = name.replace("\\", "/")
+    if name.isascii():
+        return name
+    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    return next((each for each in spellings if os.path.lexists(folder / each)), name)
 
 
 def _root(path: Path, names: list[str]) -> Path:
@@ -107,7 +116,9 @@ def _root(path: Path, names: list[str]) -> Path:
     namesakes = [folder for folder in beside if folder.name.lower() in folders.words_of(path)]
     for candidates in ([home], namesakes, beside, [Path.cwd()]):
         found = [
-            folder for folder in candidates if any(map(os.path.isfile, map(folder.joinpath, names)))
+            folder
+            for folder in candidates
+            if any(os.path.isfile(folder / _as_stored(folder, name)) for name in names)  # noqa: PTH113
         ]
         if len(found) == 1:
             return found[0]
@@ -122,5 +133,5 @@ def _split_number(path: Path, line: int, cell: str) -> int:
     if cell.lower() in folders.TRAINING_NAMES:
         return 0
     if cell.lower() in folders.HELD_OUT_NAMES:
-        return 2 if cell.lower().startswith("t") else 1
+        return 1 + folders.HELD_OUT_NAMES.index(cell.lower())
     raise ZooError(f"{path}, line {line}: the split is '{some([cell])}'. Use train, val or test.")

@@ -18,6 +18,8 @@ from zoo.errors import ZooError
 _INDEX_HEADINGS = ("", "id", "index", "unnamed:_0")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([,.])[0-9]{3}")
 
+Loaded = tuple[NDArray[np.float32], Labels]
+
 
 def read(train: Path, held_out: Path | None) -> Parts:
     first = _Table(train)
@@ -28,8 +30,28 @@ def read(train: Path, held_out: Path | None) -> Parts:
             "--data the training file alone."
         )
     label = first.label_column()
-    names = (first.header[i] for i in first.columns if i != label and i < len(first.header))
-    return as_parts(train, [each.load(label) for each in tables], tuple(names))
+    features = [column for column in first.columns if column != label]
+    names = tuple(first.header[i] for i in features if i < len(first.header))
+    return as_parts(train, [each.load(label, features) for each in tables], names)
+
+
+def read_features(path: Path, count: int, names: Sequence[str]) -> NDArray[np.float32]:
+    """The `count` numbers of each row that a model takes, by their `names` if both have any."""
+    rows = _Table(path)
+    features = rows.columns
+    if names and rows.header:
+        if missing := [name for name in names if name not in rows.header]:
+            raise ZooError(f"{path} lacks the columns {some(missing)}, which the model takes.")
+        if len(set(names)) == count:
+            features = list(map(rows.header.index, names))
+    if len(features) == count + 1:
+        features.remove(rows.label_column())
+    if len(features) != count:
+        raise ZooError(
+            f"{path} has {len(features):,} columns, and the model takes {count:,}. "
+            "Give it the columns of the training data."
+        )
+    return rows.load(None, features)[0]
 
 
 class _Table:
@@ -74,23 +96,24 @@ class _Table:
             if flat_picture(len(self.columns) - 1):  # A pixel takes more values than a label.
                 few = [i for i in found if len(ends[i]) > 1]
                 found = sorted(few or found, key=lambda i: len(ends[i]))[:1]
-            if len(found) == 1:
-                note(f"Taking column {found[0] + 1} of {self.path} as the label.")
         if len(found) != 1:
             raise ZooError(
                 f"Cannot tell which column of {self.path} is the label. "
-                "Call it 'label' in a header row; the other columns must be numbers."
+                "Call it 'label' in a header row; the other columns must be numbers. "
+                "In a list of images, each path needs its ending, such as .jpg."
             )
-        return found[0]
+        [column] = found
+        name = f" ({self.header[column]})" if self.header[column:] else ""
+        note(f"Taking column {column + 1}{name} of {self.path} as the label.")
+        return column
 
-    def load(self, label: int) -> tuple[NDArray[np.float32], Labels]:
-        features = [column for column in self.columns if column != label]
+    def load(self, label: int | None, features: list[int]) -> Loaded:
         try:
             return self._load_clean(label, features)
         except ValueError:
             return self._load_by_cell(label, features)
 
-    def _load_clean(self, label: int, features: list[int]) -> tuple[NDArray[np.float32], Labels]:
+    def _load_clean(self, label: int | None, features: list[int]) -> Loaded:
         """NumPy's parser is several times faster, but it takes only tidy files."""
         labels = Labels(typed=True)
 
@@ -100,13 +123,15 @@ class _Table:
 
         skipped: dict[int | str, Callable[[str], int]]
         skipped = dict.fromkeys(set(range(self.width)) - set(features), len)
+        if label is not None:
+            skipped[label] = take_label
         with table.open_text(self.path) as file:
             numbers = np.loadtxt(
                 islice(file, self.first_line - 1, None),
                 np.float32,
                 comments=None,
                 delimiter=table.layout(self.path)[0],
-                converters=skipped | {label: take_label},
+                converters=skipped,
                 ndmin=2,
                 quotechar='"',
             )
@@ -114,17 +139,18 @@ class _Table:
             raise ValueError("the rows are not as wide as the header")
         return numbers.take(features, axis=1), labels
 
-    def _load_by_cell(self, label: int, features: list[int]) -> tuple[NDArray[np.float32], Labels]:
+    def _load_by_cell(self, label: int | None, features: list[int]) -> Loaded:
         labels, rows = Labels(typed=True), []
         decimal_commas = False
         doubtful: dict[str, str] = {}  # For each mark, the first cell such as 1,234.
         for line, cells in self.rows():
             texts = [cells[column] for column in features]
             try:
-                labels.add(_class_name(cells[label]))
+                if label is not None:
+                    labels.add(_class_name(cells[label]))
                 rows.append(np.array([_number(text) for text in texts], np.float32))
             except ValueError as error:
-                bad = next((i for i in features if not _is_number(cells[i])), label)
+                bad = next((i for i in features if not _is_number(cells[i])), label or 0)
                 what = f"'{some([cells[bad]])}' is not a number" if cells[bad] else "it is empty"
                 raise ZooError(
                     f"{self.path}, line {line}, column {bad + 1}: {what}. "

@@ -53,6 +53,8 @@ def read(file: Path, class_name: str) -> Parts:
 
 
 class _Own(Store):
+    has_names = False
+
     def __init__(self, file: Path, class_name: str, dataset: Any) -> None:
         self.location = f"{file}:{class_name}"
         self._file, self._class_name, self._dataset = file, class_name, dataset

@@ -14,7 +14,6 @@ from zoo.datasets import classes as class_names
 from zoo.datasets.augmentation import Augmentation, usual_augmentation
 from zoo.datasets.images import ImageDataset
 from zoo.datasets.messages import some
-from zoo.datasets.sampling import hold_out
 from zoo.datasets.splits import Split, Store, StoredSplit
 from zoo.errors import ZooError
 
@@ -81,20 +80,16 @@ class Files(Store):
         self._ends.append(len(self._paths))
 
     def name(self, index: int) -> str:
-        path = os.fsdecode(bytes(self._paths[self._ends[index] : self._ends[index + 1]]))
-        return os.path.join(self.location, path)  # noqa: PTH118
+        return os.path.join(self.location, os.fsdecode(self.short_name(index)))  # noqa: PTH118
+
+    def short_name(self, index: int) -> bytes:
+        return bytes(self._paths[self._ends[index] : self._ends[index + 1]])
 
     def picture(self, index: int) -> str:
         return self.name(index)
 
     def identity(self) -> bytes:
         return bytes(self._paths)
-
-
-def divided(part: Part, held_out: NDArray[np.bool_]) -> tuple[Part, Part]:
-    rest, chosen = part.split.take(~held_out), part.split.take(held_out)
-    rest.skipped.update(part.split.skipped)
-    return Part(rest, part.classes), Part(chosen, part.classes)
 
 
 def assemble(name: str, source: str, parts: Parts, *, split: bool) -> ImageDataset:
@@ -108,27 +103,31 @@ def assemble(name: str, source: str, parts: Parts, *, split: bool) -> ImageDatas
             "Check that its labels are classes."
         )
     if held_out is None:
-        chosen = hold_out(train.split.labels) if split else np.ones(len(train.split), bool)
-        train, held_out = divided(train, chosen)
+        splits = train.split.take(np.zeros(len(train.split), bool)), train.split
+    else:
+        splits = train.split, _with_classes_of(source, train, held_out)
     classes = class_names.readable(train.classes)
+    dataset = ImageDataset(name, source, classes, *splits, Augmentation())
     if split:
-        _check_trainable(source, classes, train, held_out)
-    test = _with_classes_of(source, train, held_out)
+        dataset = dataset if held_out else dataset.divided()
+        _check_trainable(dataset)
     # Finding a shape also checks a sample of the files.
-    shapes = [part.image_shape for part in (train.split, test) if len(part)]
-    augmentation = usual_augmentation(shapes[0]) if test.holds_pictures else Augmentation()
-    return ImageDataset(name, source, classes, train.split, test, augmentation)
+    shapes = [part.image_shape for part in (dataset.train, dataset.test) if len(part)]
+    if not dataset.test.holds_pictures:
+        return dataset
+    return replace(dataset, augmentation=usual_augmentation(shapes[0]))
 
 
-def _check_trainable(source: str, classes: Sequence[str], train: Part, held_out: Part) -> None:
-    if not len(train.split):
+def _check_trainable(dataset: ImageDataset) -> None:
+    source, classes = dataset.source, dataset.classes
+    if not len(dataset.train):
         raise ZooError(f"{source} has no training samples. It can only be given to `zoo eval`.")
     if len(classes) < 2:
         raise ZooError(
             f"{source} has only one class, {some(classes)}. Training needs two or more: "
             "put each class in a folder of its own, or give each its own label."
         )
-    if not len(held_out.split):
+    if not len(dataset.test):
         raise ZooError(
             f"{source} has one sample of each class ({some(classes, 3)}), so none can be held "
             "out for validation. Add more, and check that the labels are classes."

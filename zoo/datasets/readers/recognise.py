@@ -2,6 +2,7 @@
 
 import hashlib
 import stat
+from itertools import islice
 from pathlib import Path
 
 from zoo.datasets import archive, cache, folders, shards, table
@@ -56,13 +57,14 @@ def _read_folder(folder: Path, depth: int = 0) -> Parts | ImageDataset:
             return read_cifar(folder)
     if shards.MANIFEST in files:
         return shards.read(folder)
-    if any(map(idx.is_idx, files)) and not _has_images(folder):
+    if any(map(idx.is_idx, files)) and not folders.has_images(folder):
         return idx.read(folder)
     if "data.mdb" in files:
         return _read_pair(folder, None)
     if chosen := _files_of_data(folder, inner, files):
         note(f"Reading {' and '.join(path.name for path in chosen if path)} in {folder}.")
         return _read_pair(*chosen)
+    inner = list(islice((name for name in inner if folders.has_images(folder / name)), 2)) or inner
     if len(inner) == 1 and depth < folders.MAX_DEPTH and not any(map(folders.is_image, files)):
         # A folder around the data, as archives have, unless it is one class of images.
         below = folder / inner[0]
@@ -80,7 +82,7 @@ def _files_of_data(
     if databases:
         return folders.pair(databases)
     tables = [folder / name for name in files if name.lower().endswith(table.TABLE_ENDINGS)]
-    if _has_images(folder):
+    if folders.has_images(folder):
         return _lists_of_images(folder, tables)
     arrays = [folder / name for name in files if name.lower().endswith(".npz")]
     return folders.pair(arrays or [path for path in tables if "readme" not in path.name.lower()])
@@ -97,10 +99,6 @@ def _lists_of_images(folder: Path, tables: list[Path]) -> tuple[Path, Path | Non
     return (
         None if chosen and in_classes and names.isdisjoint(folders.words_of(chosen[0])) else chosen
     )
-
-
-def _has_images(folder: Path) -> bool:
-    return any(map(folders.is_image, folders.walk(folder)))
 
 
 def _read_pair(train: Path, held_out: Path | None) -> Parts:
