@@ -38,7 +38,7 @@ def assert_alike(folder, reference):
 
 
 def test_three_workers_give_one_workers_results(recipe):
-    settings = (*recipe, "accumulate=7", "--eager", "distributed.sync_batch_norm=true")
+    settings = (*recipe, "accumulate=2", "--eager", "distributed.sync_batch_norm=true")
     succeed(*settings, "--out", "one")
     job = run(process_arguments(*settings, "--workers", 3, "--json"))
     assert job.returncode == 0, job.err

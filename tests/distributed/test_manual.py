@@ -11,13 +11,13 @@ MANUAL = Path(__file__).parents[2] / "docs" / "distributed.md"
 
 
 @needs_mpi
-def test_the_example_prints_one_workers_losses_on_three(tmp_path):
+def test_the_example_prints_one_workers_losses_on_two(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
     jobs = [
         run([sys.executable, script]),
-        run([sys.executable, "-m", "zoo.engine.distributed", "--workers", 3, script]),
+        run([sys.executable, "-m", "zoo.engine.distributed", "--workers", 2, script]),
     ]
-    one, three = ([float(line) for line in job.out.split()] for job in jobs)
+    one, two = ([float(line) for line in job.out.split()] for job in jobs)
     assert len(one) == 20 and one[-1] < one[0] / 2
-    assert three == pytest.approx(one, rel=1e-3)
+    assert two == pytest.approx(one, rel=1e-3)

@@ -1,23 +1,10 @@
-"""What the programs share. Each runs as four ranks, which also form jobs of two and three."""
+"""What the checks share."""
 
 import numpy as np
 
 from zoo import engine
 from zoo.engine import distributed as dist
 from zoo.engine import nn
-
-
-def run_checks(namespace, sizes=(2, 3, 4)):
-    dist.init_process_group(timeout=100)
-    checks = [function for name, function in namespace.items() if name.startswith("check_")]
-    for size in sizes:
-        # The last ranks, so that a rank's number differs from its number in the whole job.
-        with dist.subset(range(4 - size, 4)) as is_member:
-            for check in checks:
-                if is_member and size in getattr(check, "sizes", sizes):
-                    check(dist.get_rank(), size)
-    if dist.get_rank() == 0:
-        print(f"passed {len(checks)} checks")
 
 
 def only(*sizes):

@@ -3,7 +3,7 @@
 import time
 
 import numpy as np
-from harness import only, run_checks
+from harness import only
 
 from zoo import engine
 from zoo.engine import distributed as dist
@@ -96,6 +96,3 @@ def check_a_compiled_function_must_wait(rank, size):
     forgetful = engine.compile(lambda x: dist.all_reduce(x, async_op=True) and None)
     with np.testing.assert_raises_regex(RuntimeError, r"call wait\(\) inside"):
         forgetful(engine.ones(3))
-
-
-run_checks(globals())

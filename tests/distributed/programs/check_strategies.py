@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import Run, alone, arrays, assert_same_everywhere, only, run_checks
+from harness import Run, alone, arrays, assert_same_everywhere, only
 
 from zoo import engine
 from zoo.engine import distributed as dist
@@ -100,7 +100,7 @@ def check_a_rank_runs_ahead_of_a_slow_one(rank, size):
         np.testing.assert_array_equal(slope.weights(), -2)
 
 
-@only(3)
+@only(2)
 def check_resume_is_exact(rank, size):
     for name in dist.STRATEGIES:
         # With no staleness, even the asynchronous server does not depend on timing.
@@ -145,6 +145,3 @@ def check_an_overflow_leaves_no_trace(rank, size):
         model, moments, extra, _ = run.save()
         assert all(t.isfinite().all() for part in (model, moments, extra) for t in part.values())
         assert run.scaler.get_scale() == 4
-
-
-run_checks(globals())

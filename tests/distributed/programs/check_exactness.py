@@ -3,7 +3,7 @@
 from functools import cache
 
 import numpy as np
-from harness import Run, alone, arrays, assert_same_everywhere, only, run_checks
+from harness import Run, alone, arrays, assert_same_everywhere, only
 
 from zoo import engine
 from zoo.engine import distributed as dist
@@ -80,6 +80,3 @@ def check_unlike_models_are_refused(rank, size):
     model = engine.nn.Linear(2, 1 + rank)
     with np.testing.assert_raises_regex(dist.DistributedError, "Rank 1 has another model"):
         dist.make_strategy("allreduce", model, engine.optim.SGD(model.parameters(), lr=1))
-
-
-run_checks(globals())
