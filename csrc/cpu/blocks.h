@@ -61,6 +61,13 @@ ZOO_INLINE void across(int64_t columns, const Body& body) {
   for (; column < columns; ++column) body(float{}, column);
 }
 
+// Calls body<size>(start) for runs of items, most of them long enough to hide the adder's latency.
+template <int kMost = 7, class Body>
+ZOO_INLINE void abreast(int64_t count, const Body& body, int64_t start = 0) {
+  for (; start + kMost <= count; start += kMost) body.template operator()<kMost>(start);
+  if constexpr (kMost > 1) abreast<kMost / 2>(count, body, start);
+}
+
 // Calls body(chain, row) down the rows. Sums kept by chain do not wait for each other.
 template <class Body>
 ZOO_INLINE void down(int64_t rows, const Body& body) {

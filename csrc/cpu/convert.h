@@ -1,7 +1,7 @@
 // Moving blocks of values between a tensor's type and layout and the type a program computes in.
 #pragma once
 
-#include "cpu/vector.h"
+#include "cpu/blocks.h"
 #include "math/types.h"
 
 namespace zoo::ZOO_ISA {
@@ -19,6 +19,16 @@ template <class To, class From>
       from.row_stride == columns * from.column_stride) {
     columns *= rows;
     rows = 1;
+  }
+  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, float>) {
+    // Short rows would spend their time in the remainders of the loop below.
+    if (to.column_stride == 1 && from.column_stride == 1 && columns >= kLanes) {
+      const int64_t last = columns - kLanes;
+      for (; rows > 0; --rows, to.data += to.row_stride, from.data += from.row_stride) {
+        copy_vectors(to.data, from.data, last);
+        store(to.data + last, load(from.data + last));
+      }
+    }
   }
   for (; rows > 0; --rows, to.data += to.row_stride, from.data += from.row_stride) {
     if (to.column_stride == 1 && from.column_stride == 1) {

@@ -2,6 +2,8 @@
 // memory, and products, which do not touch it; this lets the products do the waiting for free.
 #pragma once
 
+#include <utility>
+
 #include "cpu/blocks.h"
 
 namespace zoo::ZOO_ISA {
@@ -24,25 +26,42 @@ struct Lines {
 // A queue of ranges, in the order that they will be needed.
 class Lookahead {
  public:
-  void add(const void* start, int64_t bytes) {
+  // Queues `rows` stretches of `bytes`, which start `stride` bytes apart.
+  void add(const void* start, int64_t bytes, int64_t rows = 1, int64_t stride = 0) {
+    if (stride < bytes + 64) bytes += (std::exchange(rows, 1) - 1) * stride;
     // More than the cache holds beside the task's own data would only be evicted again.
-    const int64_t count = std::min(divide_up(bytes, 64), kCacheFloats / kLineFloats - lines_);
+    const int64_t room = kCacheFloats / kLineFloats - lines_;
+    const int64_t count = std::min(divide_up(bytes + (stride % 64 ? 63 : 0), 64), room);
     if (size_ == kCapacity || count <= 0) return;
-    ranges_[size_++] = {static_cast<const float*>(start), count};
-    lines_ += count;
+    rows = std::min(rows, room / count);
+    ranges_[size_++] = {{static_cast<const float*>(start), count}, count, rows, stride};
+    lines_ += count * rows;
   }
 
   int64_t lines() const { return lines_; }
 
   ZOO_INLINE void fetch(int64_t most) {
-    if (next_ == size_) return;
-    lines_ -= ranges_[next_].fetch(most);
-    next_ += ranges_[next_].count == 0;
+    while (most > 0 && next_ < size_) {
+      Range& range = ranges_[next_];
+      const int64_t taken = range.rest.fetch(most);
+      most -= taken;
+      lines_ -= taken;
+      if (range.rest.count) return;
+      const auto* end = reinterpret_cast<const std::byte*>(range.rest.start);
+      range.rest = {reinterpret_cast<const float*>(end + range.stride - 64 * range.width),
+                    range.width};
+      next_ += --range.rows == 0;
+    }
   }
 
  private:
+  struct Range {
+    Lines rest;  // Of the present row.
+    int64_t width, rows, stride;
+  };
+
   static constexpr int kCapacity = 12;
-  Lines ranges_[kCapacity];
+  Range ranges_[kCapacity];
   int size_ = 0, next_ = 0;
   int64_t lines_ = 0;
 };

@@ -6,6 +6,43 @@
 namespace zoo::ZOO_ISA {
 namespace {
 
+// A task's rows of the first factor, or its columns of the second.
+struct Factor {
+  // The stage's rows and columns for a stretch of the depth.
+  std::pair<Span, Span> region(Span depth) const {
+    if (is_depth_first) return {{matrix * whole_depth + depth.start, depth.size}, lines};
+    return {{matrix * all_lines + lines.start, lines.size}, depth};
+  }
+
+  Left at(const float* data, int64_t stride) const {
+    return is_depth_first ? Left{data, 1, stride} : Left{data, stride, 1};
+  }
+
+  Left read(Span depth, float* to) {
+    const auto [rows, columns] = region(depth);
+    cursor.run(rows, columns, to, spread(columns.size));
+    return at(to, spread(columns.size));
+  }
+
+  // As `read`, but with no copy if the tensor holds plain floats along the depth.
+  Left find(Span depth, float* spare) {
+    const auto [rows, columns] = region(depth);
+    const auto found = cursor.locate_plain(rows, columns);
+    return found.data && !is_depth_first ? at(found.data, found.row_stride) : read(depth, spare);
+  }
+
+  void announce(Span depth, Lookahead& lookahead) const {
+    const auto [rows, columns] = region(depth);
+    cursor.announce(rows, columns, lookahead);
+  }
+
+  Cursor cursor;
+  int64_t matrix;
+  Span lines;
+  int64_t all_lines, whole_depth;
+  bool is_depth_first;
+};
+
 class Matmul : public StagedKernel {
  public:
   explicit Matmul(const KernelSpec& spec)
@@ -21,7 +58,7 @@ class Matmul : public StagedKernel {
     executed_flops = 2. * double(batch * rows) * double(columns * depth_.total);
     // Large blocks copy each factor fewer times; shrink them only to keep every thread busy.
     const int64_t wanted = std::min<int64_t>(2 * thread_count(), int64_t(executed_flops / 1e6));
-    rows_ = Blocks(rows, 192, 6);
+    rows_ = Blocks(rows, 264, 6);
     columns_ = Blocks(columns, 256, kPanel);
     while (batch * rows_.count * columns_.count < wanted) {
       if (columns_.size > kPanel && columns_.size >= rows_.size) {
@@ -43,35 +80,33 @@ class Matmul : public StagedKernel {
       const auto [left, right, packed, result] =
           scratch(spread(rows.size) * spread(depth_.size), spread(stride) * spread(depth_.size),
                   Panels(depth_.size, columns.size, false).floats(), rows.size * stride);
-      Cursor left_cursor(left_, arguments), right_cursor(right_, arguments);
+      Factor first{{left_, arguments}, matrix, rows, rows_.total, depth_.total, left_transposed_};
+      Factor second{{right_, arguments}, matrix,       columns,
+                    columns_.total,      depth_.total, !right_transposed_};
+      const Span result_rows{matrix * rows_.total + rows.start, rows.size};
       for (int64_t i = 0; i < depth_.count; ++i) {
         const Span depth = depth_[i];
-        const Left a = read(left_cursor, matrix, rows, rows_.total, depth, left_transposed_, left);
-        const Left b =
-            read(right_cursor, matrix, columns, columns_.total, depth, !right_transposed_, right);
+        // The tile reads the first factor many times, so that one is always copied into cache.
+        const Left a = first.read(depth, left), b = second.find(depth, right);
         const Panels panels(depth.size, columns.size, bfloat16_);
         for (int64_t panel = 0; panel < panels.count; ++panel) {
           panels.fill(packed, panel, b.data, b.depth_stride, b.row_stride);
         }
-        multiply({rows.size, columns.size, depth.size, bfloat16_}, a, panels.from_column(packed, 0),
-                 result, stride, i > 0);
+        Lookahead lookahead;
+        if (i + 1 < depth_.count) {
+          second.announce(depth_[i + 1], lookahead);
+          first.announce(depth_[i + 1], lookahead);
+        } else {
+          output.announce(result_rows, columns, lookahead);
+        }
+        multiply({rows.size, columns.size, depth.size, bfloat16_, &lookahead}, a,
+                 panels.from_column(packed, 0), result, stride, i > 0);
       }
-      output.run({matrix * rows_.total + rows.start, rows.size}, columns, result, stride);
+      output.run(result_rows, columns, result, stride);
     });
   }
 
  private:
-  // Reads `lines` (of a factor's `total` rows or columns) over a stretch of the depth.
-  Left read(Cursor& cursor, int64_t matrix, Span lines, int64_t total, Span depth, bool depth_first,
-            float* to) const {
-    if (depth_first) {
-      cursor.run({matrix * depth_.total + depth.start, depth.size}, lines, to, spread(lines.size));
-      return {to, 1, spread(lines.size)};
-    }
-    cursor.run({matrix * total + lines.start, lines.size}, depth, to, spread(depth.size));
-    return {to, spread(depth.size), 1};
-  }
-
   Stage left_, right_;
   bool left_transposed_, right_transposed_, bfloat16_;
   Blocks depth_, rows_, columns_;

@@ -2,8 +2,6 @@
 
 #include <stdexcept>
 
-#include "cpu/convert.h"
-
 namespace zoo::ZOO_ISA {
 namespace {
 
@@ -200,13 +198,26 @@ void Cursor::run(Span rows, Span columns, float* data, int64_t stride) {
   }
 }
 
+Strided<const float> Cursor::locate_plain(Span rows, Span columns) {
+  const Stage::Step& step = stage_.steps_[0];
+  const int64_t inner_rows = stage_.shape_[stage_.shape_.size() - 2];
+  const int64_t inner = rows.start % inner_rows;
+  const bool is_plain =
+      stage_.steps_.size() == 2 && step.op == Op::load && step.dtype == DType::float32;
+  if (!is_plain || step.column_stride != 1 || inner + rows.size > inner_rows) return {};
+  seek(rows.start / inner_rows);
+  const int64_t first = offsets_[0] + inner * step.row_stride + columns.start;
+  return {static_cast<const float*>(arguments_[step.argument]) + first, step.row_stride, 1};
+}
+
 void Cursor::announce(Span rows, Span columns, Lookahead& lookahead) const {
-  if (stage_.shape_.size() > 2 || columns.size != stage_.columns()) return;
+  if (stage_.shape_.size() > 2) return;
   for (const Stage::Step& step : stage_.steps_) {
-    if (step.argument < 0 || step.row_stride != columns.size) continue;
-    const int64_t row_bytes = columns.size * size_of(step.dtype);
-    lookahead.add(static_cast<std::byte*>(arguments_[step.argument]) + rows.start * row_bytes,
-                  rows.size * row_bytes);
+    if (step.argument < 0 || step.row_stride < columns.size || step.column_stride > 2) continue;
+    const int64_t size = size_of(step.dtype);
+    const int64_t first = rows.start * step.row_stride + columns.start * step.column_stride;
+    lookahead.add(static_cast<std::byte*>(arguments_[step.argument]) + first * size,
+                  columns.size * step.column_stride * size, rows.size, step.row_stride * size);
   }
 }
 

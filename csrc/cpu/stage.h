@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/kernel.h"
+#include "cpu/convert.h"
 #include "cpu/lookahead.h"
 
 namespace zoo::ZOO_ISA {
@@ -62,7 +63,10 @@ class Cursor {
   // Runs the program on a region. It receives from, or emits to, rows of `stride` floats at `data`.
   void run(Span rows, Span columns, float* data = nullptr, int64_t stride = 0);
 
-  // Queues the memory that running on this region will touch, where that is in one piece.
+  // Where an input stage that only passes on float32 has this region, if in even rows; or null.
+  Strided<const float> locate_plain(Span rows, Span columns);
+
+  // Queues the memory that running on this region will touch, where that is in even rows.
   void announce(Span rows, Span columns, Lookahead& lookahead) const;
 
  private:

@@ -53,6 +53,10 @@
   X(round, std::rint(a))                                \
   X(trunc, std::trunc(a))                               \
   X(relu_backward, b <= 0 ? 0 : a)                      \
+  X(relu6, 0 > a ? 0 : (6 < a ? 6 : a))                 \
+  X(relu6_backward, ((b <= 0) | (b >= 6)) ? 0 : a)      \
+  X(gelu, a * math::normal(a).below)                    \
+  X(gelu_backward, a * math::gelu_slope(b))             \
   X(round_bfloat16, math::widen(math::to_bfloat16(a)))  \
   X(round_float16, math::widen(math::to_float16(a)))
 

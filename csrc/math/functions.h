@@ -69,14 +69,34 @@ ZOO_FORMULA float tanh(float x) {
   return clamped(bounded * above / below, 1.f);
 }
 
+// (1 - erf(x)) / exp(-x^2) for x >= 0, by formula 7.1.26 of Abramowitz and Stegun.
+ZOO_FORMULA float erf_tail(float x) {
+  const float t = 1.f / (1.f + 0.3275911f * x);
+  return t * polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
+}
+
 ZOO_FORMULA float erf(float x) {
-  // Taylor's series near zero; elsewhere formula 7.1.26 of Abramowitz and Stegun.
-  const float size = std::fabs(x), t = 1.f / (1.f + 0.3275911f * size);
+  // Near zero, Taylor's series keeps the relative error small.
+  const float size = std::fabs(x);
   const float near = 1.12837917f * x *
                      polynomial(x * x, 1.f, -1.f / 3, 1.f / 10, -1.f / 42, 1.f / 216, -1.f / 1320);
-  const float tail =
-      t * polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
-  return size < 0.5f ? near : std::copysign(1.f - tail * exp(-x * x), x);
+  return size < 0.5f ? near : std::copysign(1.f - erf_tail(size) * exp(-x * x), x);
+}
+
+// The standard normal distribution at x.
+struct Normal {
+  float density, below;
+};
+
+ZOO_FORMULA Normal normal(float x) {
+  const float bell = exp(-0.5f * x * x);
+  const float tail = 0.5f * erf_tail(0.707106781f * std::fabs(x)) * bell;
+  return {0.398942280f * bell, x < 0.f ? tail : 1.f - tail};
+}
+
+ZOO_FORMULA float gelu_slope(float x) {
+  const Normal at = normal(x);
+  return at.below + x * at.density;
 }
 
 // Division rounds down and the remainder has the divisor's sign, as in Python.

@@ -11,7 +11,14 @@ from zoo import engine
 
 LIMITS = {"float32": 2e-5, "bfloat16": 6e-3}
 PASSES = ("conv2d", "conv2d_input_grad", "conv2d_weight_grad")
-ALGORITHMS = ("direct", "depthwise", "winograd F(2,3)", "winograd F(4,3)")
+ALGORITHMS = (
+    "direct",
+    "depthwise",
+    "winograd F(2,3)",
+    "winograd F(4,3)",
+    "winograd F(3,4)",
+    "winograd F(2,5)",
+)
 
 
 def case(images, inputs, outputs, size, kernel=(3, 3), groups=1, **settings):
@@ -33,7 +40,14 @@ NARROW = {
     "strided": case(5, 16, 33, (17, 16), stride=2),
     "shortcut": case(5, 16, 32, (16, 15), (1, 1), stride=2, padding=0),
     "large stem": case(2, 3, 20, (47, 39), (11, 11), stride=4, padding=2),
+    "stem in blocks of four": case(2, 3, 32, (61, 54), (11, 11), stride=4, padding=2),
+    "stem in blocks of two": case(3, 3, 40, (29, 32), (7, 7), stride=2, padding=3),
+    "five taps": case(3, 24, 33, (13, 14), (5, 5), padding=(2, 1)),
     "two filters a channel": case(3, 19, 38, (9, 9), groups=19),
+    "narrow groups": case(3, 96, 96, (13, 10), groups=24),
+    "uneven groups": case(2, 48, 96, (9, 12), groups=3),
+    "narrow groups, strided": case(2, 18, 30, (7, 8), groups=6, stride=2),
+    "pointwise, padded": case(2, 128, 9, (5, 4), (1, 1), padding=(1, 0)),
     "depthwise": case(2, 19, 19, (61, 47), groups=19),
     "depthwise, dilated": case(5, 7, 7, (11, 6), groups=7, dilation=2, stride=2, padding=3),
 }
@@ -41,6 +55,8 @@ WIDE = {
     "wide, tiny maps": case(17, 263, 131, (2, 2)),
     "wide, odd maps": case(3, 131, 263, (12, 11)),
     "wide input, odd maps": case(3, 263, 67, (11, 12)),
+    "wide, four taps": case(3, 131, 67, (9, 12), (4, 4)),
+    "wide, five taps": case(3, 67, 131, (10, 9), (5, 5), padding=2),
     "wide, strided": case(2, 263, 259, (5, 6), stride=2),
     "wide, pointwise": case(3, 521, 269, (7, 5), (1, 1), padding=0),
     "wide, depthwise": case(3, 131, 131, (9, 14), (5, 2), groups=131, stride=(2, 3)),

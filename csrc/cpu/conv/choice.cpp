@@ -11,7 +11,7 @@ namespace {
 constexpr double kImageTransform = 6, kFilterTransform = 24;
 
 double cost(const Convolution& conv, double positions, double cells, bool bfloat16) {
-  const double inputs = double(conv.input.channels), outputs = double(conv.output.channels);
+  const double inputs = double(conv.group_inputs()), outputs = double(conv.group_outputs());
   const double products = inputs * outputs * (bfloat16 ? 0.55 : 1);
   return positions * (cells * (products + kImageTransform * (inputs + outputs)) +
                       kFilterTransform * inputs * outputs);
@@ -19,21 +19,26 @@ double cost(const Convolution& conv, double positions, double cells, bool bfloat
 
 // The Winograd tile to use, or 0 for the direct algorithm.
 int choose_tile(const Convolution& conv) {
-  const auto is_plain = [](Convolution::Axis axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  const int taps = int(conv.y.kernel);
+  const auto is_plain = [&](Convolution::Axis axis) {
+    return axis.kernel == taps && taps >= 3 && taps <= 5 && axis.stride == 1 && axis.dilation == 1;
   };
   // With fewer channels the transforms' vectors are mostly empty.
   const bool is_wide = std::min(conv.input.channels, conv.output.channels) >= 8;
-  if (!is_plain(conv.y) || !is_plain(conv.x) || conv.groups != 1 || !is_wide) return 0;
+  // Groups lie side by side in a task's matrices, and products write whole vectors.
+  const bool has_whole_vectors =
+      conv.groups == 1 || (conv.group_inputs() % kLanes == 0 && conv.group_outputs() % kLanes == 0);
+  if (!is_plain(conv.y) || !is_plain(conv.x) || !is_wide || !has_whole_vectors) return 0;
 
   const auto cells = [&](int64_t tile) {
     return double(conv.output.count * divide_up(conv.output.height, tile) *
                   divide_up(conv.output.width, tile));
   };
   int best = 0;
-  double least = cost(conv, 9, cells(1), conv.bfloat16);
-  for (int tile : {2, 4}) {
-    const double candidate = cost(conv, (tile + 2) * (tile + 2), cells(tile), false);
+  double least = cost(conv, taps * taps, cells(1), conv.bfloat16);
+  for (int side = taps == 3 ? 4 : 6; side <= 6; side += 2) {
+    const int tile = side - taps + 1;
+    const double candidate = cost(conv, side * side, cells(tile), false);
     if (candidate >= least) continue;
     least = candidate;
     best = tile;
@@ -43,9 +48,7 @@ int choose_tile(const Convolution& conv) {
 
 std::unique_ptr<Kernel> prepare(const KernelSpec& spec, Pass pass) {
   const Convolution conv(spec);
-  if (conv.groups > 1 && conv.group_inputs() == 1 && conv.group_outputs() == 1) {
-    return prepare_depthwise(spec, pass);
-  }
+  if (conv.is_depthwise()) return prepare_depthwise(spec, pass);
   const int tile = choose_tile(conv);
   return tile ? prepare_winograd(spec, pass, tile) : prepare_direct(spec, pass);
 }

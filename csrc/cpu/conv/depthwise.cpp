@@ -9,13 +9,12 @@ namespace zoo::ZOO_ISA {
 namespace {
 
 constexpr int64_t kMostChannels = 128;
-constexpr int kAbreast = 4;  // Cells whose sums are in flight together.
 
 Bands bands_for(const Patches& patches, int64_t images, int64_t channels) {
   const int64_t pixels_per_cell =
       patches.y.step * patches.x.step + patches.y.period() * patches.x.period();
   return Bands(images, patches.y.cells, patches.x.cells,
-               kCacheFloats / 2 / (pixels_per_cell * channels));
+               kCacheFloats / 4 / (pixels_per_cell * channels));
 }
 
 class Depthwise : public ImagePass {
@@ -29,6 +28,9 @@ class Depthwise : public ImagePass {
     algorithm = "depthwise";
     executed_flops = conv_.direct_flops();
     divide(runs_.count, channels_.count);
+    for (const auto& rows : patches_.y.phases) {
+      for (const auto& columns : patches_.x.phases) taps_.push_back(taps_of(rows, columns));
+    }
   }
 
   void run(Arguments arguments, std::byte* workspace) const override {
@@ -46,9 +48,17 @@ class Depthwise : public ImagePass {
         const Slab source = patches_.drawn_on(pixels, bands_[i], channels);
         const Slab target = patches_.covered(results, bands_[i], channels, pitch);
         source.read(input, source_);
+        Lookahead lookahead;
+        target.announce(output, target_, lookahead);
+        if (i + 1 < runs_[slot].end()) {
+          patches_.drawn_on(pixels, bands_[i + 1], channels).announce(input, source_, lookahead);
+        }
+        const int64_t share =
+            divide_up(lookahead.lines(),
+                      target.images.size * target.rows.size * target.columns.size * pitch / kLanes);
         for (int64_t image = 0; image < target.images.size; ++image) {
           for (int64_t row = 0; row < target.rows.size; ++row) {
-            convolve_row(source, target, weights, image, row);
+            convolve_row(source, target, weights, image, row, lookahead, share);
           }
         }
         target.write(output, target_);
@@ -57,37 +67,47 @@ class Depthwise : public ImagePass {
   }
 
  private:
-  void convolve_row(const Slab& source, const Slab& target, const float* weights, int64_t image,
-                    int64_t row) const {
+  // Each tap's number in the kernel, and its pixel's distance in the slab from the cell's first.
+  std::vector<Tap> taps_of(const std::vector<Tap>& rows, const std::vector<Tap>& columns) const {
     const Reach &y = patches_.y, &x = patches_.x;
-    const std::vector<Tap>& taps_down = y.phases[row % y.period()];
-    const int64_t cell_row = row / y.period();
+    const int64_t width = x.source({0, x.cells}).size;
+    std::vector<Tap> taps;
+    for (const Tap down : rows) {
+      for (const Tap along : columns) {
+        taps.push_back({down.index * conv_.x.kernel + along.index,
+                        (down.offset - y.first) * width + along.offset - x.first});
+      }
+    }
+    return taps;
+  }
+
+  void convolve_row(const Slab& source, const Slab& target, const float* weights, int64_t image,
+                    int64_t row, Lookahead& lookahead, int64_t share) const {
+    const Reach &y = patches_.y, &x = patches_.x;
     const int64_t source_step = x.step * source.pitch, target_step = x.period() * target.pitch;
+    const int64_t pitch = target.pitch, source_pitch = source.pitch;
+    const float* origin = source.pixel(image, row / y.period() * y.step, 0);
     for (int64_t phase = 0; phase < x.period(); ++phase) {
-      const auto convolve = [&]<int kCells>(std::integral_constant<int, kCells>, int64_t cell) {
-        for (int64_t lane = 0; lane < target.pitch; lane += kLanes) {
+      const std::vector<Tap>& taps = taps_[row % y.period() * x.period() + phase];
+      float* line = target.pixel(image, row, phase);
+      abreast(x.cells, [&]<int kCells>(int64_t cell) {
+        for (int64_t lane = 0; lane < pitch; lane += kLanes) {
+          lookahead.fetch(share * kCells);
           Vec sums[kCells] = {};
-          for (Tap down : taps_down) {
-            for (Tap along : x.phases[phase]) {
-              const Vec weight =
-                  load(weights + (down.index * conv_.x.kernel + along.index) * target.pitch + lane);
-              const float* from = patches_.source(source, image, cell_row, down, along) + lane;
-              ZOO_UNROLL for (int i = 0; i < kCells; ++i) {
-                sums[i] += weight * load(from + (cell + i) * source_step);
-              }
-            }
+          for (const Tap tap : taps) {
+            const Vec weight = load(weights + tap.index * pitch + lane);
+            const float* from = origin + tap.offset * source_pitch + cell * source_step + lane;
+            ZOO_UNROLL for (int i = 0; i < kCells; ++i) sums[i] +=
+                weight * load(from + i * source_step);
           }
-          float* to = target.pixel(image, row, phase) + lane;
-          ZOO_UNROLL for (int i = 0; i < kCells; ++i) store(to + (cell + i) * target_step, sums[i]);
+          ZOO_UNROLL for (int i = 0; i < kCells; ++i)
+              store(line + (cell + i) * target_step + lane, sums[i]);
         }
-      };
-      int64_t cell = 0;
-      for (; cell + kAbreast <= x.cells; cell += kAbreast)
-        convolve(std::integral_constant<int, kAbreast>{}, cell);
-      for (; cell < x.cells; ++cell) convolve(std::integral_constant<int, 1>{}, cell);
+      });
     }
   }
 
+  std::vector<std::vector<Tap>> taps_;  // For each phase.
   Patches patches_;
   Blocks channels_;
   Bands bands_;
@@ -100,11 +120,9 @@ class DepthwiseWeightGradient : public WeightGradient {
       : WeightGradient(spec), patches_(conv_, false) {
     algorithm = "depthwise";
     executed_flops = conv_.direct_flops();
-    // The result has the shape that one group with one input channel gives, and so tasks get runs
-    // of output channels. Each reads the input channels of the same numbers.
-    conv_.groups = conv_.input.channels = 1;
-    block_channels(1, kMostChannels);
-    share_out(bands_for(patches_, conv_.output.count, outputs_.size));
+    block_channels(1, 1);
+    join_groups(kMostChannels);
+    share_out(bands_for(patches_, conv_.output.count, groups_.size));
   }
 
  private:

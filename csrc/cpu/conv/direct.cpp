@@ -39,10 +39,10 @@ class Direct : public ImagePass {
 
   void run(Arguments arguments, std::byte* workspace) const override {
     const int64_t panels = phases_[0].panels.count;
+    const float* weights = bundled_weights(arguments, workspace);
     parallel_for(conv_.groups * panels, [&](int64_t task) {
       for (const Phase& phase : phases_) {
-        pack_weights(phase, static_cast<const float*>(arguments[0]), task / panels, task % panels,
-                     workspace);
+        pack_weights(phase, weights, task / panels, task % panels, workspace);
       }
     });
     run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
@@ -110,12 +110,12 @@ class Direct : public ImagePass {
       if (phase.panels.depth == 0) {
         std::fill_n(product, cells * pitch, 0.f);
       } else {
-        patches_.gather(slab, band, y.phases[phase.y], x.phases[phase.x], patches, stride_);
+        const Left left =
+            patches_.gather(slab, band, y.phases[phase.y], x.phases[phase.x], patches, stride_);
         multiply({cells, channels.size, phase.panels.depth, conv_.bfloat16, &lookahead,
                   &phases_.back() - &phase + 1},
-                 {patches, stride_, 1},
-                 phase.panels.from_column(phase.weights(workspace, group), channels.start), product,
-                 pitch, false);
+                 left, phase.panels.from_column(phase.weights(workspace, group), channels.start),
+                 product, pitch, false);
       }
       for (int64_t line = 0; phase_count > 1 && line < lines; ++line) {
         for (int64_t cell = 0; cell < x.cells; ++cell) {
@@ -167,11 +167,12 @@ class DirectWeightGradient : public WeightGradient {
       }
       const Slab slab = source(i);
       slab.read(input, conv_.input);
-      patches_.gather(slab, band, patches_.y.phases[0], patches_.x.phases[0], patches, stride);
+      const Left rows =
+          patches_.gather(slab, band, patches_.y.phases[0], patches_.x.phases[0], patches, stride);
       target(i).read(gradient, conv_.output);
       const int64_t cells = band.images.size * band.rows.size * conv_.output.width;
       multiply({task.outputs.size, depth, cells, conv_.bfloat16, &lookahead}, {gradients, 1, pitch},
-               {patches, stride}, sums, stride, i > task.bands.start);
+               {rows.data, rows.row_stride}, sums, stride, i > task.bands.start);
     }
     for (int64_t output = 0; output < task.outputs.size; ++output) {
       for (int64_t tap = 0; tap < conv_.taps(); ++tap) {

@@ -22,11 +22,42 @@ Convolution::Convolution(const KernelSpec& spec)
       y(axis_of(spec, 0)),
       x(axis_of(spec, 1)),
       groups(spec.get("groups")),
-      bfloat16(uses_bfloat16(spec)) {}
+      bfloat16(uses_bfloat16(spec)) {
+  if (is_depthwise()) return;
+  const int64_t widest = std::max(group_inputs(), group_outputs());
+  for (int64_t size = 2; size * widest <= kLineFloats; ++size) {
+    if (groups % size == 0) bundle = size;
+  }
+  groups /= bundle;
+}
 
 double Convolution::direct_flops() const {
   return 2. * double(output.count * output.height * output.width) *
          double(output.channels * group_inputs() * taps());
+}
+
+ImagePass::ImagePass(const KernelSpec& spec, bool is_gradient)
+    : StagedKernel(spec),
+      input_(spec.stages[0]),
+      conv_(spec),
+      is_gradient_(is_gradient),
+      source_(conv_.target(!is_gradient)),
+      target_(conv_.target(is_gradient)) {
+  const int64_t floats = conv_.output.channels * conv_.taps() * conv_.group_inputs();
+  bundled_ = reserve(conv_.bundle > 1 ? floats * sizeof(float) : 0);
+}
+
+const float* ImagePass::bundled_weights(Arguments arguments, std::byte* workspace) const {
+  const float* given = static_cast<const float*>(arguments[0]);
+  if (conv_.bundle == 1) return given;
+  float* const bundled = reinterpret_cast<float*>(workspace + bundled_);
+  const int64_t width = conv_.group_inputs(), rows = conv_.output.channels * conv_.taps();
+  std::fill_n(bundled, rows * width, 0.f);
+  for (int64_t row = 0; row < rows; ++row) {
+    const Span own = conv_.own_inputs(row / conv_.taps());
+    std::copy_n(given + row * own.size, own.size, bundled + row * width + own.start);
+  }
+  return bundled;
 }
 
 Bands::Bands(int64_t images, int64_t rows, int64_t columns, int64_t cells)

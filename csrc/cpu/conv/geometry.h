@@ -20,31 +20,38 @@ struct Convolution {
   int64_t taps() const { return y.kernel * x.kernel; }
   int64_t group_inputs() const { return input.channels / groups; }
   int64_t group_outputs() const { return output.channels / groups; }
+  bool is_depthwise() const { return groups > 1 && group_inputs() == 1 && group_outputs() == 1; }
+  // Those of its bundle's input channels that an output channel draws on.
+  Span own_inputs(int64_t channel) const {
+    const int64_t size = group_inputs() / bundle;
+    return {channel / (group_outputs() / bundle) % bundle * size, size};
+  }
   double direct_flops() const;
   // What a pass makes: the output, or the input's gradient.
   const Images& target(bool is_gradient) const { return is_gradient ? input : output; }
 
   Images input, output;  // Weights are dense float32 [output channel, y, x, group's input channel].
   Axis y, x;
-  int64_t groups;
+  // Groups too narrow to fill a vector run `bundle` at a time, as one with block-diagonal weights.
+  int64_t groups, bundle = 1;
   bool bfloat16;  // Products may round their factors to bfloat16.
 };
 
 // A pass from images to images: the output from the input, or the gradient's way back.
 class ImagePass : public StagedKernel {
  protected:
-  ImagePass(const KernelSpec& spec, bool is_gradient)
-      : StagedKernel(spec),
-        input_(spec.stages[0]),
-        conv_(spec),
-        is_gradient_(is_gradient),
-        source_(conv_.target(!is_gradient)),
-        target_(conv_.target(is_gradient)) {}
+  ImagePass(const KernelSpec& spec, bool is_gradient);
+
+  // The weights, with zeros filled in between the groups of a bundle.
+  const float* bundled_weights(Arguments arguments, std::byte* workspace) const;
 
   Stage input_;
   Convolution conv_;
   bool is_gradient_;
   Images source_, target_;
+
+ private:
+  size_t bundled_;
 };
 
 // Some rows of one image, or some whole images. Rows count cells: tiles, or pixels.

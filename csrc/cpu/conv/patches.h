@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/conv/geometry.h"
+#include "cpu/gemm.h"
 
 namespace zoo::ZOO_ISA {
 
@@ -33,6 +34,7 @@ struct Reach {
   Span source(Span span) const {
     return {span.start * step + first, (span.size - 1) * step + last - first + 1};
   }
+  bool is_one_to_one() const { return first == last && step == 1; }
   int64_t period() const { return int64_t(phases.size()); }
 
   std::vector<std::vector<Tap>> phases;  // Taps in the source's order.
@@ -61,18 +63,27 @@ struct Patches {
 
   // The pixels that a band's cells draw on.
   Slab drawn_on(float* data, Band band, Span channels) const {
-    return {data,     band.images,   y.source(band.rows),           x.source({0, x.cells}),
-            channels, channels.size, y.first == y.last ? y.step : 1};
+    return {data,     band.images,          y.source(band.rows),           x.source({0, x.cells}),
+            channels, pitch(channels.size), y.first == y.last ? y.step : 1};
   }
 
   int64_t slab_floats(const Bands& bands, int64_t channels) const {
     return bands.most_images() * y.source({0, bands.most_rows()}).size *
-           x.source({0, x.cells}).size * channels;
+           x.source({0, x.cells}).size * pitch(channels);
   }
 
-  // Writes one row of [tap, channel] values for each of the band's cells.
-  void gather(const Slab& slab, Band band, const std::vector<Tap>& rows,
+  // With one tap and no stride, the slab is the matrix of patches as it stands.
+  bool is_pointwise() const { return y.is_one_to_one() && x.is_one_to_one(); }
+  // Dense rows suit a stage best, but those of a matrix must not crowd a few cache sets.
+  int64_t pitch(int64_t channels) const {
+    return is_pointwise() && channels % 64 == 0 && channels > 64 ? spread(channels) : channels;
+  }
+
+  // One row of [tap, channel] values for each of the band's cells: in the slab, or else at `to`.
+  Left gather(const Slab& slab, Band band, const std::vector<Tap>& rows,
               const std::vector<Tap>& columns, float* to, int64_t stride) const {
+    if (is_pointwise()) return {slab.data, slab.pitch, 1};
+    const Left patches{to, stride, 1};
     // Neighbouring taps are neighbours in memory too, and go in one copy.
     const int64_t count = int64_t(columns.size());
     const int64_t run = columns.back().offset - columns.front().offset + 1 == count ? count : 1;
@@ -90,6 +101,7 @@ struct Patches {
         }
       }
     }
+    return patches;
   }
 
   // Leaves room for gather's last vector.

@@ -1,5 +1,5 @@
-// Winograd's transforms for three-tap filters: y = A'[(G w) * (B' x)] along each axis, where ' is
-// the transpose. The weight gradient is the same identity read another way: G'[(A dy) * (B' x)].
+// Winograd's transforms: y = A'[(G w) * (B' x)] along each axis, where ' is the transpose. The
+// weight gradient is the same identity read another way: G'[(A dy) * (B' x)].
 #pragma once
 
 #include <array>
@@ -11,12 +11,13 @@ namespace zoo::ZOO_ISA {
 template <size_t kSize>
 using Line = std::array<Vec, kSize>;
 
-template <int kTile>
+// For `kTile` outputs of a filter of `kTaps`.
+template <int kTile, int kTaps>
 struct Transforms;
 
 // Interpolation at 0, 1, -1 and infinity.
 template <>
-struct Transforms<2> {
+struct Transforms<2, 3> {
   ZOO_INLINE static Line<4> image(const Line<4>& x) {
     return {x[0] - x[2], x[1] + x[2], x[2] - x[1], x[3] - x[1]};
   }
@@ -37,9 +38,10 @@ struct Transforms<2> {
 };
 
 // Interpolation at 0, a, -a, b, -b and infinity. These points have half the error of 1 and 2.
-template <>
-struct Transforms<4> {
-  static constexpr float a = 0.625f, b = 1.5f, a2 = a * a, b2 = b * b, a3 = a2 * a, b3 = b2 * b;
+template <int kTile, int kTaps>
+struct Transforms {
+  static_assert(kTile + kTaps - 1 == 6);
+  static constexpr float a = 0.625f, b = 1.5f, a2 = a * a, b2 = b * b;
   // Lagrange's denominators at 0, a and b, inverted.
   static constexpr float at_0 = 1 / (a2 * b2);
   static constexpr float at_a = 1 / (2 * a2 * (a2 - b2)), at_b = 1 / (2 * b2 * (b2 - a2));
@@ -54,30 +56,46 @@ struct Transforms<4> {
             even_b - b * odd_b,
             (x[5] - b2 * x[3]) - a2 * odd_a};
   }
-  ZOO_INLINE static Line<6> filter(const Line<3>& w) {
-    const Vec even_a = at_a * w[0] + at_a * a2 * w[2], even_b = at_b * w[0] + at_b * b2 * w[2];
-    return {at_0 * w[0],
-            even_a + at_a * a * w[1],
-            even_a - at_a * a * w[1],
-            even_b + at_b * b * w[1],
-            even_b - at_b * b * w[1],
-            w[2]};
+  ZOO_INLINE static Line<6> filter(const Line<kTaps>& w) { return divided(at_points<kTaps>(w)); }
+  ZOO_INLINE static Line<kTile> output(const Line<6>& m) { return by_powers<kTile>(m); }
+  ZOO_INLINE static Line<6> output_gradient(const Line<kTile>& g) { return at_points<kTile>(g); }
+  ZOO_INLINE static Line<kTaps> filter_gradient(const Line<6>& m) {
+    return by_powers<kTaps>(divided(m));
   }
-  ZOO_INLINE static Line<4> output(const Line<6>& m) {
-    const Vec even_a = m[1] + m[2], odd_a = m[1] - m[2], even_b = m[3] + m[4], odd_b = m[3] - m[4];
-    return {m[0] + even_a + even_b, a * odd_a + b * odd_b, a2 * even_a + b2 * even_b,
-            m[5] + a3 * odd_a + b3 * odd_b};
+
+ private:
+  ZOO_INLINE static Line<6> divided(const Line<6>& m) {
+    return {at_0 * m[0], at_a * m[1], at_a * m[2], at_b * m[3], at_b * m[4], m[5]};
   }
-  ZOO_INLINE static Line<6> output_gradient(const Line<4>& g) {
-    const Vec even_a = g[0] + a2 * g[2], odd_a = g[1] + a2 * g[3];
-    const Vec even_b = g[0] + b2 * g[2], odd_b = g[1] + b2 * g[3];
-    return {g[0], even_a + a * odd_a, even_a - a * odd_a, even_b + b * odd_b, even_b - b * odd_b,
-            g[3]};
+
+  // The values of the polynomial that has these coefficients.
+  template <int kSize>
+  ZOO_INLINE static Line<6> at_points(const Line<kSize>& c) {
+    Vec near[2] = {}, far[2] = {};  // The even and the odd terms.
+    ZOO_UNROLL for (int k = kSize - 1; k >= 0; --k) {
+      near[k % 2] = k + 2 < kSize ? c[k] + a2 * near[k % 2] : c[k];
+      far[k % 2] = k + 2 < kSize ? c[k] + b2 * far[k % 2] : c[k];
+    }
+    return {c[0],
+            near[0] + a * near[1],
+            near[0] - a * near[1],
+            far[0] + b * far[1],
+            far[0] - b * far[1],
+            c[kSize - 1]};
   }
-  ZOO_INLINE static Line<3> filter_gradient(const Line<6>& m) {
-    const Vec even_a = at_a * (m[1] + m[2]), even_b = at_b * (m[3] + m[4]);
-    return {at_0 * m[0] + even_a + even_b, at_a * a * (m[1] - m[2]) + at_b * b * (m[3] - m[4]),
-            m[5] + a2 * even_a + b2 * even_b};
+
+  // The transpose of that.
+  template <int kSize>
+  ZOO_INLINE static Line<kSize> by_powers(const Line<6>& m) {
+    const Vec near[] = {m[1] + m[2], m[1] - m[2]}, far[] = {m[3] + m[4], m[3] - m[4]};
+    constexpr float of_a[] = {1, a, a2, a2 * a, a2 * a2}, of_b[] = {1, b, b2, b2 * b, b2 * b2};
+    Line<kSize> result;
+    result[0] = m[0] + near[0] + far[0];
+    ZOO_UNROLL for (int k = 1; k < kSize; ++k) {
+      const Vec first = k == kSize - 1 ? m[5] + of_a[k] * near[k % 2] : of_a[k] * near[k % 2];
+      result[k] = first + of_b[k] * far[k % 2];
+    }
+    return result;
   }
 };
 

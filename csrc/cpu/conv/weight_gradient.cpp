@@ -1,5 +1,7 @@
 #include "cpu/conv/weight_gradient.h"
 
+#include <cstring>
+
 #include "cpu/gemm.h"
 
 namespace zoo::ZOO_ISA {
@@ -9,11 +11,17 @@ void WeightGradient::block_channels(int64_t most_inputs, int64_t most_outputs) {
   outputs_ = Blocks(conv_.group_outputs(), most_outputs, kLineFloats);
 }
 
+void WeightGradient::join_groups(int64_t most_channels) {
+  if (inputs_.count * outputs_.count > 1) return;
+  const int64_t widest = std::max(inputs_.total, outputs_.total);
+  groups_ = Blocks(conv_.groups, most_channels / widest, divide_up(kLineFloats, widest));
+}
+
 void WeightGradient::share_out(const Bands& bands) {
   bands_ = bands;
   // Spare tasks even out the threads, but each share is another copy of the result to add up.
   constexpr int64_t kCellsPerShare = 512;
-  const int64_t blocks = conv_.groups * inputs_.count * outputs_.count;
+  const int64_t blocks = groups_.count * inputs_.count * outputs_.count;
   const int64_t fewest = divide_up(thread_count(), blocks);
   const int64_t worthwhile = bands.count() * bands.most_cells() / kCellsPerShare / fewest;
   const int64_t spare = std::min(worthwhile, divide_up(8 * thread_count(), blocks * fewest));
@@ -28,15 +36,16 @@ void WeightGradient::share_out(const Bands& bands) {
 void WeightGradient::run(Arguments arguments, std::byte* workspace) const {
   float* sums = reinterpret_cast<float*>(workspace + sums_);
   const int64_t share_floats = rows_.total * pitch_;
-  parallel_for(shares_.count * conv_.groups * outputs_.count * inputs_.count, [&](int64_t task) {
+  parallel_for(shares_.count * groups_.count * outputs_.count * inputs_.count, [&](int64_t task) {
     const Span inputs = inputs_[task % inputs_.count];
     const Span outputs = outputs_[(task /= inputs_.count) % outputs_.count];
-    const int64_t group = (task /= outputs_.count) % conv_.groups, share = task / conv_.groups;
-    const int64_t first_output = group * outputs_.total + outputs.start;
+    const Span groups = groups_[(task /= outputs_.count) % groups_.count];
+    const int64_t share = task / groups_.count;
+    const int64_t first_output = groups.start * outputs_.total + outputs.start;
     Cursor input(input_, arguments), gradient(gradient_, arguments);
     sum({shares_[share],
-         {group * inputs_.total + inputs.start, inputs.size},
-         {first_output, outputs.size},
+         {groups.start * inputs_.total + inputs.start, groups.size * inputs.size},
+         {first_output, groups.size * outputs.size},
          sums + share * share_floats + first_output * conv_.taps() * pitch_ + inputs.start,
          pitch_},
         input, gradient);
@@ -48,7 +57,12 @@ void WeightGradient::run(Arguments arguments, std::byte* workspace) const {
       const float* part = total + share * share_floats;
       ZOO_INDEPENDENT for (int64_t i = 0; i < rows.size * pitch_; ++i) total[i] += part[i];
     }
-    output.run(rows, {0, inputs_.total}, total, pitch_);
+    for (int64_t row = 0; conv_.bundle > 1 && row < rows.size; ++row) {
+      const Span own = conv_.own_inputs((rows.start + row) / conv_.taps());
+      std::memmove(total + row * pitch_, total + row * pitch_ + own.start,
+                   own.size * sizeof(float));
+    }
+    output.run(rows, {0, inputs_.total / conv_.bundle}, total, pitch_);
   });
 }
 

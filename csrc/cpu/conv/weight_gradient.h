@@ -15,8 +15,9 @@ class WeightGradient : public StagedKernel {
   struct Task {
     Span bands;
     Span inputs, outputs;  // Channels, counted across all groups.
-    // The sum for output channel o, tap t and input channel i, each counted within the task, goes
-    // to sums[(o * taps + t) * pitch + i]. Whole vectors may be written.
+    // The sum for output channel o, tap t and input channel i, each counted within the task and i
+    // also within its group, goes to sums[(o * taps + t) * pitch + i].
+    // Whole vectors may be written.
     float* sums;
     int64_t pitch;
   };
@@ -26,11 +27,13 @@ class WeightGradient : public StagedKernel {
 
   // A task covers at most this many channels on each side: more only costs cache.
   void block_channels(int64_t most_inputs, int64_t most_outputs);
+  // Lets a task cover whole groups side by side, up to this many channels.
+  void join_groups(int64_t most_channels);
   void share_out(const Bands& bands);
   virtual void sum(const Task& task, Cursor& input, Cursor& gradient) const = 0;
 
   Convolution conv_;
-  Blocks inputs_, outputs_;
+  Blocks groups_{conv_.groups, 1}, inputs_, outputs_;
   Bands bands_;
 
  private:

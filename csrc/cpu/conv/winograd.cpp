@@ -11,8 +11,11 @@ namespace {
 // The tiles in a band. Narrow layers keep a band in L2. Wide ones cannot, and instead use each
 // transformed filter on more tiles. On Zen 3, half or twice these figures costs a few per cent.
 int64_t band_tiles(const Convolution& conv) {
-  return std::max(conv.input.channels, conv.output.channels) <= 64 ? 32 : 64;
+  return std::max(conv.group_inputs(), conv.group_outputs()) <= 64 ? 32 : 64;
 }
+
+// A task takes narrow groups side by side, up to this many channels.
+constexpr int64_t kJoinedChannels = 64;
 
 // One matrix for each position in a tile.
 struct Matrices {
@@ -27,24 +30,27 @@ struct Matrices {
 };
 
 // The tiles that cover a batch of images.
-template <int kTile>
+template <int kTile, int kTaps>
 struct Tiling {
-  static constexpr int kSide = kTile + 2, kPositions = kSide * kSide;
-  using Math = Transforms<kTile>;
+  static constexpr int kOverlap = kTaps - 1, kSide = kTile + kOverlap, kPositions = kSide * kSide;
+  using Math = Transforms<kTile, kTaps>;
 
   explicit Tiling(const Images& images)
       : images(images.count),
         rows(divide_up(images.height, kTile)),
         columns(divide_up(images.width, kTile)) {}
 
-  static std::string name() { return "winograd F(" + std::to_string(kTile) + ",3)"; }
+  static std::string name() {
+    return "winograd F(" + std::to_string(kTile) + "," + std::to_string(kTaps) + ")";
+  }
   double flops(const Convolution& conv) const {
     return 2. * kPositions * double(images * rows * columns) *
-           double(conv.input.channels * conv.output.channels);
+           double(conv.group_inputs() * conv.output.channels);
   }
   int64_t count(Band band) const { return band.images.size * band.rows.size * columns; }
   int64_t slab_floats(const Bands& bands, int64_t pitch) const {
-    return bands.most_images() * (bands.most_rows() * kTile + 2) * (columns * kTile + 2) * pitch;
+    return bands.most_images() * (bands.most_rows() * kTile + kOverlap) *
+           (columns * kTile + kOverlap) * pitch;
   }
 
   // The pixels that a band's tiles cover.
@@ -75,8 +81,8 @@ struct Tiling {
   // The pixels that a band's tiles draw on.
   Slab drawn_on(float* data, Band band, Span channels, int64_t padding_y, int64_t padding_x) const {
     Slab slab = covered(data, band, channels, channels.size);
-    slab.rows = {slab.rows.start - padding_y, slab.rows.size + 2};
-    slab.columns = {-padding_x, slab.columns.size + 2};
+    slab.rows = {slab.rows.start - padding_y, slab.rows.size + kOverlap};
+    slab.columns = {-padding_x, slab.columns.size + kOverlap};
     return slab;
   }
 
@@ -94,30 +100,34 @@ struct Tiling {
 };
 
 // The output, or the input gradient, which is the same with the filters turned round.
-template <int kTile>
+template <int kTile, int kTaps>
 class Winograd : public ImagePass {
-  using Tiles = Tiling<kTile>;
-  static constexpr int kSide = Tiles::kSide, kPositions = Tiles::kPositions;
+  using Tiles = Tiling<kTile, kTaps>;
+  static constexpr int kSide = Tiles::kSide, kPositions = Tiles::kPositions, kArea = kTaps * kTaps;
 
  public:
   Winograd(const KernelSpec& spec, bool is_gradient)
       : ImagePass(spec, is_gradient),
         tiles_(target_),
-        panels_(source_.channels, target_.channels, false),
-        filter_stride_(spread(panels_.floats())),
+        panels_(source_.channels / conv_.groups, target_.channels / conv_.groups, false),
+        filter_stride_(spread(conv_.groups * panels_.floats())),
         filters_(reserve(kPositions * filter_stride_ * sizeof(float))) {
     algorithm = Tiles::name();
     executed_flops = tiles_.flops(conv_);
     bands_ = Bands(tiles_.images, tiles_.rows, tiles_.columns, band_tiles(conv_));
-    channels_ = split_channels(target_.channels, bands_.count());
+    channels_ = conv_.groups == 1 ? split_channels(target_.channels, bands_.count())
+                                  : Blocks(target_.channels, kJoinedChannels, panels_.columns);
     runs_ = runs_of(bands_);
     divide(runs_.count, channels_.count);
   }
 
   void run(Arguments arguments, std::byte* workspace) const override {
     float* filters = reinterpret_cast<float*>(workspace + filters_);
-    parallel_for(panels_.count, [&](int64_t panel) {
-      transform_filters(static_cast<const float*>(arguments[0]), panel, filters);
+    const float* weights = bundled_weights(arguments, workspace);
+    parallel_for(conv_.groups * panels_.count, [&](int64_t task) {
+      const int64_t group = task / panels_.count;
+      transform_filters(weights + group * kArea * panels_.depth * panels_.columns,
+                        task % panels_.count, filters + group * panels_.floats());
     });
     run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
       Cursor input(input_, arguments);
@@ -128,44 +138,48 @@ class Winograd : public ImagePass {
  private:
   void transform_filters(const float* weights, int64_t panel, float* filters) const {
     constexpr int64_t kStep = 2048 / kPanel;
-    const int64_t inputs = conv_.input.channels, width = panels_.width;
-    const int64_t depth_stride = is_gradient_ ? 9 * inputs : 1;
-    const int64_t column_stride = is_gradient_ ? 1 : 9 * inputs, tap_stride = spread(kStep * width);
+    const int64_t inputs = conv_.group_inputs(), width = panels_.width;
+    const int64_t depth_stride = is_gradient_ ? kArea * inputs : 1;
+    const int64_t column_stride = is_gradient_ ? 1 : kArea * inputs;
+    const int64_t tap_stride = spread(kStep * width);
     const Span columns = panels_.span(panel);
-    const auto [taps] = scratch(9 * tap_stride);
+    const auto [taps] = scratch(kArea * tap_stride);
     filters += panels_.offset(panel);
     for (int64_t k = 0; k < panels_.depth; k += kStep) {
       const int64_t depth = std::min(kStep, panels_.depth - k);
-      for (int64_t tap = 0; tap < 9; ++tap) {
-        pack(taps + (is_gradient_ ? 8 - tap : tap) * tap_stride, width,
+      for (int64_t tap = 0; tap < kArea; ++tap) {
+        pack(taps + (is_gradient_ ? kArea - 1 - tap : tap) * tap_stride, width,
              weights + tap * inputs + k * depth_stride + columns.start * column_stride, depth,
              depth_stride, columns.size, column_stride);
       }
-      transform_squares<3, kSide, Tiles::Math::filter>(
-          {taps, 3 * tap_stride, tap_stride},
+      transform_squares<kTaps, kSide, Tiles::Math::filter>(
+          {taps, kTaps * tap_stride, tap_stride},
           {filters + k * width, kSide * filter_stride_, filter_stride_}, depth * width);
     }
   }
 
   void convolve(Span run, Span channels, const float* filters, Cursor& input,
                 Cursor& output) const {
+    const int64_t depth = panels_.depth, width = std::min(panels_.columns, channels.size);
+    const Span groups{channels.start / panels_.columns, channels.size / width};
+    const Span inputs{groups.start * depth, groups.size * depth};
+    filters += groups.start * panels_.floats();
     // Each product overwrites the matrix that the one before it read, which halves the footprint.
-    Matrices images(bands_.most_cells(), source_.channels);
+    Matrices images(bands_.most_cells(), inputs.size);
     Matrices products(bands_.most_cells(), channels.size);
     images.stride = products.stride = std::max(images.stride, products.stride);
     const int64_t pitch = round_up(channels.size, kLanes);
-    const auto memory = scratch(tiles_.slab_floats(bands_, std::max(source_.channels, pitch)),
+    const auto memory = scratch(tiles_.slab_floats(bands_, std::max(inputs.size, pitch)),
                                 (kPositions + 1) * images.stride);
     float* pixels = memory[0];
     products.data = memory[1];
     images.data = products.at(1);
 
     const auto padding = [&](Convolution::Axis axis) {
-      return is_gradient_ ? 2 - axis.padding : axis.padding;
+      return is_gradient_ ? kTaps - 1 - axis.padding : axis.padding;
     };
     const auto source = [&](int64_t i) {
-      return tiles_.drawn_on(pixels, bands_[i], {0, source_.channels}, padding(conv_.y),
-                             padding(conv_.x));
+      return tiles_.drawn_on(pixels, bands_[i], inputs, padding(conv_.y), padding(conv_.x));
     };
     for (int64_t i = run.start; i < run.end(); ++i) {
       const Band band = bands_[i];
@@ -176,11 +190,14 @@ class Winograd : public ImagePass {
 
       tiles_.template transform<kSide, Tiles::Math::image>(input, source_, band, source(i), images);
       for (int position = 0; position < kPositions; ++position) {
-        multiply({tiles_.count(band), channels.size, source_.channels, false, &lookahead,
-                  kPositions - position},
-                 {images.at(position), images.pitch, 1},
-                 panels_.from_column(filters + position * filter_stride_, channels.start),
-                 products.at(position), products.pitch, false);
+        for (int64_t group = 0; group < groups.size; ++group) {
+          const float* own = filters + position * filter_stride_ + group * panels_.floats();
+          multiply({tiles_.count(band), width, depth, false, &lookahead,
+                    (kPositions - position) * groups.size - group},
+                   {images.at(position) + group * depth, images.pitch, 1},
+                   panels_.from_column(own, channels.start % panels_.columns),
+                   products.at(position) + group * width, products.pitch, false);
+        }
       }
       tiles_.each(band, target, products, [&](Square tile, Square values) {
         transform_squares<kSide, kTile, Tiles::Math::output>(values, tile, channels.size);
@@ -198,10 +215,10 @@ class Winograd : public ImagePass {
 };
 
 // The input's transforms are computed again here, which is cheaper than keeping them.
-template <int kTile>
+template <int kTile, int kTaps>
 class WinogradWeightGradient : public WeightGradient {
-  using Tiles = Tiling<kTile>;
-  static constexpr int kSide = Tiles::kSide, kPositions = Tiles::kPositions;
+  using Tiles = Tiling<kTile, kTaps>;
+  static constexpr int kSide = Tiles::kSide, kPositions = Tiles::kPositions, kArea = kTaps * kTaps;
 
  public:
   explicit WinogradWeightGradient(const KernelSpec& spec)
@@ -209,6 +226,7 @@ class WinogradWeightGradient : public WeightGradient {
     algorithm = Tiles::name();
     executed_flops = tiles_.flops(conv_);
     block_channels(128, 256);
+    join_groups(kJoinedChannels);
     share_out(Bands(tiles_.images, tiles_.rows, tiles_.columns, band_tiles(conv_)));
   }
 
@@ -216,7 +234,9 @@ class WinogradWeightGradient : public WeightGradient {
   void sum(const Task& task, Cursor& input, Cursor& gradient) const override {
     const int64_t inputs = task.inputs.size, outputs = task.outputs.size;
     Matrices images(bands_.most_cells(), inputs), gradients(bands_.most_cells(), outputs);
-    Matrices sums(outputs, inputs);
+    const int64_t width = std::min(inputs, inputs_.total), groups = inputs / width;
+    const int64_t height = outputs / groups;
+    Matrices sums(outputs, width);
     const auto memory =
         scratch(tiles_.slab_floats(bands_, std::max(inputs, outputs)), kPositions * images.stride,
                 kPositions * gradients.stride, kPositions * sums.stride);
@@ -243,31 +263,40 @@ class WinogradWeightGradient : public WeightGradient {
       tiles_.template transform<kTile, Tiles::Math::output_gradient>(gradient, conv_.output, band,
                                                                      target(i), gradients);
       for (int position = 0; position < kPositions; ++position) {
-        multiply({outputs, inputs, tiles_.count(band), false, &lookahead, kPositions - position},
-                 {gradients.at(position), 1, gradients.pitch}, {images.at(position), images.pitch},
-                 sums.at(position), sums.pitch, i > task.bands.start);
+        for (int64_t group = 0; group < groups; ++group) {
+          multiply({height, width, tiles_.count(band), false, &lookahead,
+                    (kPositions - position) * groups - group},
+                   {gradients.at(position) + group * height, 1, gradients.pitch},
+                   {images.at(position) + group * width, images.pitch},
+                   sums.at(position) + group * height * sums.pitch, sums.pitch,
+                   i > task.bands.start);
+        }
       }
     }
     for (int64_t output = 0; output < outputs; ++output) {
-      transform_squares<kSide, 3, Tiles::Math::filter_gradient>(
+      transform_squares<kSide, kTaps, Tiles::Math::filter_gradient>(
           {sums.data + output * sums.pitch, kSide * sums.stride, sums.stride},
-          {task.sums + output * 9 * task.pitch, 3 * task.pitch, task.pitch}, inputs);
+          {task.sums + output * kArea * task.pitch, kTaps * task.pitch, task.pitch}, width);
     }
   }
 
   Tiles tiles_;
 };
 
-template <int kTile>
+template <int kTile, int kTaps>
 std::unique_ptr<Kernel> prepare(const KernelSpec& spec, Pass pass) {
-  if (pass == Pass::weight_gradient) return std::make_unique<WinogradWeightGradient<kTile>>(spec);
-  return std::make_unique<Winograd<kTile>>(spec, pass == Pass::input_gradient);
+  if (pass == Pass::weight_gradient) {
+    return std::make_unique<WinogradWeightGradient<kTile, kTaps>>(spec);
+  }
+  return std::make_unique<Winograd<kTile, kTaps>>(spec, pass == Pass::input_gradient);
 }
 
 }  // namespace
 
 std::unique_ptr<Kernel> prepare_winograd(const KernelSpec& spec, Pass pass, int tile) {
-  return tile == 2 ? prepare<2>(spec, pass) : prepare<4>(spec, pass);
+  const int64_t taps = spec.get("window");
+  if (taps == 3) return tile == 2 ? prepare<2, 3>(spec, pass) : prepare<4, 3>(spec, pass);
+  return taps == 4 ? prepare<3, 4>(spec, pass) : prepare<2, 5>(spec, pass);
 }
 
 }  // namespace zoo::ZOO_ISA

@@ -79,6 +79,15 @@ class InputGrad : public RecurrentKernel {
   Blocks rows_;
 };
 
+void add_rows(float* total, const float* from, int64_t stride, int64_t rows, int64_t columns) {
+  across(columns, [&]<class V>(V, int64_t column) {
+    V chains[4] = {};
+    down(rows,
+         [&](int chain, int64_t row) { chains[chain] += load<V>(from + row * stride + column); });
+    add_to(total + column, chains);
+  });
+}
+
 // A task sums over all steps for a few hidden units of one gate, so threads share no result.
 class WeightGrad : public RecurrentKernel {
  public:
@@ -126,8 +135,9 @@ class WeightGrad : public RecurrentKernel {
   void sum_over_steps(int64_t gate, Span units, const RecurrentWeightGradTensors& tensors,
                       const float* factors) const {
     const int64_t widths[] = {inputs, hidden}, slots[] = {gate, hidden_slot(gate)};
-    const auto [turned, input_sums, hidden_sums, input_bias, hidden_bias] =
-        scratch(units.size * depth_.size, units.size * spread(inputs), units.size * spread(hidden),
+    const int64_t stride = spread(units.size);
+    const auto [near, input_sums, hidden_sums, input_bias, hidden_bias] =
+        scratch(stride * depth_.size, units.size * spread(inputs), units.size * spread(hidden),
                 units.size, units.size);
     float *const sums[] = {input_sums, hidden_sums}, *const biases[] = {input_bias, hidden_bias};
     const bool is_shared = slots[0] == slots[1];
@@ -136,14 +146,18 @@ class WeightGrad : public RecurrentKernel {
       const Span rows = depth_[i];
       const float* factor = factors + i * stretch_floats_;
       for (int side : {0, 1}) {
+        const float* grads = tensors.kept + rows.start * pitch_ + slots[side] * slot_ + units.start;
         if (side == 0 || !is_shared) {
-          const float* grads =
-              tensors.kept + rows.start * pitch_ + slots[side] * slot_ + units.start;
-          add_rows(biases[side], grads, rows.size, units.size);
-          pack(turned, rows.size, grads, units.size, 1, rows.size, pitch_);
+          copy_rows(near, stride, grads, pitch_, rows.size, units.size);
+          add_rows(biases[side], near, stride, rows.size, units.size);
+        }
+        Lookahead lookahead;
+        if (side == 1 || !is_shared) {
+          lookahead.add(grads + rows.size * pitch_, units.size * sizeof(float), rows.size,
+                        pitch_ * sizeof(float));
         }
         const Panels layout = panels(rows.size, widths[side]);
-        multiply({units.size, layout.columns, rows.size, bfloat16_}, {turned, rows.size, 1},
+        multiply({units.size, layout.columns, rows.size, bfloat16_, &lookahead}, {near, 1, stride},
                  layout.from_column(factor, 0), sums[side], spread(layout.columns), i > 0);
         factor += layout.floats();
       }
@@ -155,15 +169,6 @@ class WeightGrad : public RecurrentKernel {
       copy_rows(results[side] + first * width, width, sums[side], spread(width), units.size, width);
       std::copy_n(biases[is_shared ? 0 : side], units.size,
                   tensors.biases_grad + side * gates * hidden + first);
-    }
-  }
-
-  void add_rows(float* total, const float* from, int64_t rows, int64_t columns) const {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t i = 0; i < columns; i += kLineFloats) {
-        __builtin_prefetch(from + (row + 8) * pitch_ + i);
-      }
-      ZOO_INDEPENDENT for (int64_t i = 0; i < columns; ++i) total[i] += from[row * pitch_ + i];
     }
   }
 

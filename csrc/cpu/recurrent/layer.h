@@ -1,6 +1,7 @@
 // What the three recurrent kernels share: the rows of slots, and the packed weights.
 #pragma once
 
+#include "cpu/convert.h"
 #include "cpu/gemm.h"
 #include "cpu/recurrent/cells.h"
 
@@ -76,9 +77,7 @@ class RecurrentKernel : public Kernel, protected RecurrentLayer {
 
 inline void copy_rows(float* to, int64_t to_stride, const float* from, int64_t from_stride,
                       int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row) {
-    std::copy_n(from + row * from_stride, columns, to + row * to_stride);
-  }
+  copy_block<float, float>({to, to_stride, 1}, {from, from_stride, 1}, rows, columns);
 }
 
 }  // namespace zoo::ZOO_ISA

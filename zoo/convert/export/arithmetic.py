@@ -19,6 +19,7 @@ _ON_BOOL = {"maximum": "Or", "minimum": "And", "mul": "And", "ne": "Xor"}
 _COMPOSED: dict[str, Callable[..., str]] = {
     "addcmul": lambda to, a, b, c: to("Add", a, to("Mul", b, c)),
     "expm1": lambda to, a: to("Sub", to("Exp", a), 1),
+    "gelu": lambda to, a: to("Mul", to("Mul", a, _erf_gate(to, a)), 0.5),
     "log1p": lambda to, a: to("Log", to("Add", a, 1)),
     "ne": lambda to, a, b: to("Not", to("Equal", a, b)),
     "trunc": lambda to, a: to("Mul", to("Sign", a), to("Floor", to("Abs", a))),
@@ -45,6 +46,10 @@ def elementwise(
         require(op in ("fmod", "remainder", "floor_divide"), "opset 17 has no such operator")
         value = _division(to, op, names[0], names[1], is_integer)
     return to.as_result(value, bool if op in ("eq", "ne", "lt", "le") else working)
+
+
+def _erf_gate(to: Op, a: str) -> str:
+    return to("Add", to("Erf", to("Div", a, 2**0.5)), 1)
 
 
 def _division(to: Op, op: str, a: str, b: str, is_integer: bool) -> str:

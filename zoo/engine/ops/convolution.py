@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from zoo.engine import amp, autograd, devices, dispatch, dtypes
+from zoo.engine import amp, autograd, cpu, devices, dispatch, dtypes
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import CHANNELS_LAST_ORDER, Shape
-from zoo.engine.ops import copying, formula
+from zoo.engine.ops import copying, formula, joining
 from zoo.engine.ops.products import add_bias
 from zoo.engine.ops.windows import Sizes, check_images, new_images, per_axis, pixels
 
@@ -136,4 +136,44 @@ def conv2d(
     steps, gaps = per_axis("conv2d", "stride", stride), per_axis("conv2d", "dilation", dilation)
     margins = per_axis("conv2d", "padding", padding, least=0)
     passes = Passes("conv2d", input.shape, weight, steps, margins, gaps, groups, dtype)
+    if _gains_from_blocks(passes):
+        return with_bias(_by_blocks(input, weight, steps[0], margins, passes.output_shape), bias)
     return with_bias(passes.apply(input), bias)
+
+
+def _gains_from_blocks(passes: Passes) -> bool:
+    """Whether a strided convolution becomes one for Winograd, with work that pays for copies."""
+    given = passes.settings
+    (taps, other_taps), (step, other_step) = given["window"], given["stride"]
+    is_plain = (other_taps, other_step, given["dilation"], given["groups"]) == (
+        taps,
+        step,
+        (1, 1),
+        1,
+    )
+    if (
+        not is_plain
+        or step == 1
+        or not 2 * step < taps <= 4 * step
+        or passes.weight.device != "cpu"
+    ):
+        return False
+    is_wide = passes.input_shape[1] * step**2 >= 8 and passes.output_shape[1] >= 32
+    has_quicker = passes.dtype is dtypes.bfloat16 and cpu.has_bfloat16()
+    return is_wide and min(passes.output_shape[2:]) >= 12 and not has_quicker
+
+
+def _by_blocks(input: Tensor, weight: Tensor, step: int, padding: Shape, shape: Shape) -> Tensor:
+    """Space to depth: with each block of `step` by `step` pixels as channels, the stride is 1."""
+
+    def blocks(images: Tensor, top: int, left: int, rows: int, columns: int) -> Tensor:
+        count, channels, height, width = images.shape
+        padded = joining.pad(
+            images, (left, columns * step - width - left, top, rows * step - height - top)
+        )
+        cut = padded.reshape(count, channels, rows, step, columns, step).permute(0, 2, 4, 3, 5, 1)
+        return cut.flatten(3).permute(0, 3, 1, 2)
+
+    taps = -(-weight.shape[2] // step)
+    images = blocks(input, padding[0], padding[1], shape[2] + taps - 1, shape[3] + taps - 1)
+    return conv2d(images, blocks(weight, 0, 0, taps, taps))

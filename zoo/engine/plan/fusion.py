@@ -15,6 +15,7 @@ from zoo.engine.memory import Buffer
 # Results this small cost nothing to keep, so they may be computed as early as they can be.
 _SMALL = 4096
 _CHEAP_OPS = {"add", "sub", "mul", "addcmul", "relu", "relu_backward", "round_bfloat16"}
+_CHEAP_OPS |= {"relu6", "relu6_backward"}
 _LEAVES = {"load", "constant"}
 
 

@@ -4,15 +4,20 @@ import math
 from collections.abc import Callable
 
 from zoo.engine import dtypes, ops
+from zoo.engine.ops import elementwise
 from zoo.engine.tensors import Tensor
+
+
+def _check_floats(name: str, input: Tensor) -> None:
+    if not input.is_floating_point():
+        raise TypeError(f"{name}: needs a floating-point tensor, not {input.dtype}")
 
 
 def _activate(
     name: str, input: Tensor, formula: Callable[[Tensor], Tensor], inplace: bool = False
 ) -> Tensor:
     """Apply `formula` in float32, so that a 16-bit result is rounded only once."""
-    if not input.is_floating_point():
-        raise TypeError(f"{name}: needs a floating-point tensor, not {input.dtype}")
+    _check_floats(name, input)
     if inplace:
         # The gradient needs the old values, which the write below destroys.
         return input.copy_(formula(input.clone().float()))
@@ -37,7 +42,9 @@ def hardtanh(
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
-    return _activate("relu6", input, lambda x: _between(x, 0.0, 6.0), inplace)
+    _check_floats("relu6", input)
+    output = elementwise.relu6(input)
+    return input.copy_(output) if inplace else output
 
 
 def _hardsigmoid(x: Tensor) -> Tensor:
@@ -109,12 +116,13 @@ def logsigmoid(input: Tensor) -> Tensor:
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     if approximate not in ("none", "tanh"):
         raise ValueError(f'gelu: approximate must be "none" or "tanh", not {approximate!r}')
+    if approximate == "none":
+        _check_floats("gelu", input)
+        return elementwise.gelu(input)
 
     def formula(x: Tensor) -> Tensor:
-        if approximate == "tanh":
-            # As a sigmoid, because 1 + tanh cancels for negative inputs.
-            return x * (x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi)).sigmoid()
-        return 0.5 * x * (1 + (x * math.sqrt(0.5)).erf())
+        # As a sigmoid, because 1 + tanh cancels for negative inputs.
+        return x * (x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi)).sigmoid()
 
     return _activate("gelu", input, formula)
 
