@@ -10,6 +10,7 @@ from caffe_files import assert_close, blob, in_onnxruntime, layer, source, write
 from PIL import Image
 from zoo_command import fail, report, succeed
 
+from zoo.convert import from_caffe
 from zoo.datasets import prepare
 from zoo.inference import open_model
 
@@ -35,9 +36,18 @@ def test_the_example_converts_checks_and_predicts(out):
 
 def test_onnx_goes_to_a_zoo_model_and_back():
     succeed(*STRIPES, "-o", "a.onnx")
-    succeed(
-        "convert", "onnx", "a.onnx", "-o", "b.safetensors", *PIXELS, "--check", "in.npy", "out.npy"
+    options = (
+        "--mean",
+        128,
+        "--std",
+        100,
+        "--labels",
+        "labels.txt",
+        "--check",
+        "in.npy",
+        "out.npy",
     )
+    succeed("convert", "onnx", "a.onnx", "-o", "b.safetensors", *options)
     assert report("export", "b.safetensors", "-o", "c.onnx")["classes"] == 4
     assert report("predict", "c.onnx", "rising.png")[0]["top"][0]["label"] == "rising"
     results = in_onnxruntime(onnx.load("c.onnx"), {"data": np.load("in.npy")})
@@ -55,6 +65,13 @@ def test_onnx_goes_to_a_zoo_model_and_back():
         (["--mean", "1,2"], "has 3 channels"),
         (["--mean", "labels.txt"], "not a mean image"),
         (["--scale", "0"], "positive"),
+        (["--scale", "255"], "to divide, give 0.00392157"),
+        (["--mean", "0.485,0.456,0.406"], "for pixels of 0 to 1"),
+        (["--labels", "latin.txt"], "not UTF-8"),
+        (["--labels", "wide.txt"], "UTF-16"),
+        (["--labels", "blank.txt"], "names no classes"),
+        (["--stage", "deploy"], "no rule names the stage"),
+        (["-o", "missing/m.onnx"], "there is no folder missing"),
         (["--input-shape", "1,3,x,-4"], "not a shape"),
         (["--input-shape", "dta=1,3,8,8"], "Did you mean 'data'"),
         (["--input-shape", "1x1x8x8"], "needs a weight of 4 x 1 x 3 x 3"),
@@ -64,9 +81,39 @@ def test_onnx_goes_to_a_zoo_model_and_back():
 def test_a_refusal_leaves_the_output_alone(options, words):
     np.save("wrong.npy", np.load("out.npy") * 1.001)
     np.save("nan.npy", np.load("out.npy") * np.nan)
+    Path("latin.txt").write_text("café\nb\nc\nd\n", "cp1252")
+    Path("wide.txt").write_text("a\nb\nc\nd\n", "utf-16")
+    Path("blank.txt").write_text("\n\n")
     Path("m.onnx").write_text("earlier")
     assert words in fail(*STRIPES, "-o", "m.onnx", *options)
     assert Path("m.onnx").read_text() == "earlier"
+
+
+def test_an_onnx_option_changes_only_its_own_part_of_the_preprocessing():
+    succeed(*STRIPES, "-o", "a.onnx", "--mean", "10,20,30", "--rgb")
+    succeed("convert", "onnx", "a.onnx", "-o", "b.safetensors", "--std", 50)
+    stored = open_model("b.safetensors").weights.header.preprocessing
+    assert (stored.mean, stored.std, stored.order) == ((10, 20, 30), (50, 50, 50), "rgb")
+
+
+def test_python_takes_arrays_and_saves_by_the_ending():
+    options = {"mean": np.array([1.0, 2, 3]), "input_shapes": np.array([1, 3, 8, 9])}
+    from_caffe(*STRIPES[2:], labels=range(4), **options).save("m.safetensors")
+    header = open_model("m.safetensors").weights.header
+    assert (header.preprocessing.mean, header.image_shape) == ((1, 2, 3), (3, 8, 9))
+
+
+@pytest.mark.parametrize(
+    "faulty",
+    [
+        layer("Power", settings="power_param { power: 1e38 }"),
+        layer("Eltwise", "x x", settings="eltwise_param { coeff: [1, nan] }"),
+        layer("Bias", settings="bias_param { filler { value: inf } }"),
+    ],
+)
+def test_absurd_numbers_are_refused(faulty, tmp_path):
+    paths = write_net(tmp_path, source("x", 1, 3) + faulty)
+    assert "line 2: layer 'y'" in fail("convert", "caffe", *paths, "-o", "m.onnx")
 
 
 def test_the_summary_names_unused_weights_and_untrained_nets(tmp_path):

@@ -227,6 +227,8 @@ KEPT = E.zeros(3)
         (lambda x: x * x.sum().item(), r"reads a tensor's values in Python \(item\)"),
         (lambda x: x[x > 0], "nonzero"),
         (lambda x: x * 2 if len(x) > 100 else x + 2, "other steps|changes with a free size"),
+        (lambda x: x if len(x) == 1 else x - x.mean(0), "free size batch is 1"),
+        (lambda x: x * (3 if len(x) == 1 else 2), "free size batch is 1"),
         (lambda x: E.stack([row * 2 for row in x]), "other steps"),
         (lambda x: x * (1 / len(x)), r"mul \(.*test_export_ops.py, line \d+\).*free_axes=\{\}"),
         (lambda x: x + E.tensor(np.ones((len(x), 1))), "computed in Python"),
@@ -244,6 +246,11 @@ def test_what_cannot_be_expressed_is_refused_by_name(function, words, tmp_path):
     with pytest.raises(ZooError, match=words):
         to_onnx(Forward(function), sample(2, 3), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_squeezing_a_batch_of_one_is_no_branch():
+    model = Forward(lambda x: x.mean(1, True).squeeze().relu())
+    assert_agrees(model, to_onnx(model, sample(2, 3)), sample(5, 3))
 
 
 def test_a_fixed_batch_size_allows_a_loop_over_the_batch():

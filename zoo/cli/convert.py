@@ -5,23 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from zoo.cli import options
+from zoo.cli import options, pixels
 
 if TYPE_CHECKING:
     from zoo.convert.summary import Summary
 
 app = typer.Typer(help="Convert a Caffe or ONNX model.", no_args_is_help=True)
 
-Mean = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE|B,G,R", help="What to subtract from pixels of 0 to 255: numbers or an image."
-    ),
-]
-Scale = Annotated[
-    float | None, typer.Option(metavar="X", help="What to multiply pixels by, after the mean.")
-]
-Rgb = Annotated[bool, typer.Option("--rgb", help="The channels and --mean are R,G,B, not B,G,R.")]
 Labels = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Class names, one a line, or an SSD label map.")
 ]
@@ -54,9 +44,19 @@ def caffe(
         list[str] | None, typer.Option(metavar="NAME", help="Make a stage active. Repeatable.")
     ] = None,
     level: Annotated[int | None, typer.Option(metavar="N", help="The level, for rules.")] = None,
-    mean: Mean = None,
-    scale: Scale = None,
-    rgb: Rgb = False,
+    mean: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE|B,G,R",
+            help="What to subtract from pixels of 0 to 255: numbers or an image.",
+        ),
+    ] = None,
+    scale: Annotated[
+        float | None, typer.Option(metavar="X", help="What to multiply pixels by, after the mean.")
+    ] = None,
+    rgb: Annotated[
+        bool, typer.Option("--rgb/--bgr", help="The order of the net's channels, and of --mean.")
+    ] = False,
     labels: Labels = None,
     check: Check = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="For random fillers.")] = 0,
@@ -86,18 +86,24 @@ def caffe(
 def onnx(
     source: Annotated[Path, typer.Argument(metavar="IN.onnx")],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="OUT.safetensors")],
-    mean: Mean = None,
-    scale: Scale = None,
-    rgb: Rgb = False,
+    mean: pixels.Mean = None,
+    std: pixels.Std = None,
+    white: pixels.White = None,
+    bgr: pixels.Bgr = None,
     labels: Labels = None,
     check: Check = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Convert an ONNX model to a zoo model."""
-    from zoo.convert.caffe.preprocessing import Pixels
     from zoo.convert.commands import convert_onnx
+    from zoo.inference.predictor import load
 
-    _report(convert_onnx(source, out, check, Pixels(mean, scale, rgb), labels), as_json)
+    preprocessing = None
+    if changes := pixels.changes(mean, std, white, bgr):
+        predictor = load(source, device="cpu", eager=True)
+        predictor.override_preprocessing(**changes)
+        preprocessing = predictor.preprocessing
+    _report(convert_onnx(source, out, check, preprocessing, labels), as_json)
 
 
 def export(

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from zoo.convert.caffe import from_caffe
+    from zoo.convert.caffe.conversion import from_caffe
     from zoo.convert.export import to_onnx
     from zoo.convert.onnx_import import from_onnx
 
 __all__ = ["from_caffe", "from_onnx", "to_onnx"]
 
-_HOMES = {"from_caffe": "caffe", "from_onnx": "onnx_import", "to_onnx": "export"}
+_HOMES = {"from_caffe": "caffe.conversion", "from_onnx": "onnx_import", "to_onnx": "export"}
 
 
 def __getattr__(name: str) -> object:

@@ -21,7 +21,7 @@ def read_arrays(path: Path) -> dict[str | None, NDArray[Any]]:
             arrays = {None: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
         raise ZooError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (ValueError, EOFError, BadZipFile, TokenError, zlib.error):
+    except (ValueError, EOFError, MemoryError, BadZipFile, TokenError, zlib.error):
         arrays = {}
     if not arrays or not all(np.asarray(a).dtype.kind in "biuf" for a in arrays.values()):
         raise ZooError(

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo.convert.caffe import from_caffe
+from zoo.convert.caffe.conversion import from_caffe
 from zoo.convert.caffe.labels import read_labels
-from zoo.convert.caffe.preprocessing import Pixels, describe_pixels
 from zoo.convert.graph import OnnxFile
 from zoo.convert.metadata import ModelFacts
 from zoo.convert.summary import Summary, declared_shapes, describe
+from zoo.datasets import Preprocessing
 from zoo.errors import ZooError
 from zoo.files import writing
 
@@ -25,6 +25,10 @@ def check_target(out: Path, *suffixes: str, sources: Sequence[Path | None] = ())
             f"Cannot write {out}: the name after -o must end in {' or '.join(suffixes)}."
         )
     with writing(out):
+        if not out.parent.is_dir():
+            raise ZooError(f"Cannot write {out}: there is no folder {out.parent}. Make it first.")
+        if out.is_dir():
+            raise ZooError(f"Cannot write {out}: it is a folder. Choose another name.")
         if not out.is_file():
             return
     if any(map(out.samefile, filter(os.path.exists, filter(None, sources)))):
@@ -61,12 +65,7 @@ def convert_caffe(
     conversion = from_caffe(prototxt, caffemodel, **options)
     file = conversion.file
     agreements = _checked(file, check)
-    if out.suffix.lower() == ".onnx":
-        file.save(out)
-    else:
-        from zoo.convert.onnx_import import save_imported
-
-        save_imported(file.outline, out, file.arrays)
+    conversion.save(out)
     summary = summarise(out, file, conversion.facts, conversion.preprocessing)
     summary.layers, summary.unused_weights = conversion.layers, conversion.unused_weights
     summary.check, summary.notes = agreements, conversion.notes
@@ -74,7 +73,11 @@ def convert_caffe(
 
 
 def convert_onnx(
-    source: Path, out: Path, check: tuple[Path, Path] | None, pixels: Pixels, labels: Path | None
+    source: Path,
+    out: Path,
+    check: tuple[Path, Path] | None,
+    preprocessing: Preprocessing | None,
+    labels: Path | None,
 ) -> Summary:
     from zoo.convert.check import check_against
     from zoo.convert.onnx_import import build, read_weights
@@ -84,16 +87,7 @@ def convert_onnx(
     weights = read_weights(source)
     model = build(weights, source)
     facts = ModelFacts.read(model.metadata, source)
-    sentence = describe(facts.preprocessing)
-    if pixels.is_given:
-        first = model.inputs[0]
-        sizes = facts.input_shapes.get(first.name) or first.shape or ()
-        shape = (1, *(size for size in sizes[1:] if isinstance(size, int)))
-        if len(shape) != len(sizes):
-            raise ZooError(
-                f"{source} does not fix the size of its input, {first}. Leave out --mean."
-            )
-        facts.preprocessing, sentence = describe_pixels(pixels, shape)
+    facts.preprocessing = preprocessing or facts.preprocessing
     if labels:
         facts.classes = read_labels(labels)
         if facts.output != "detections" and len(facts.classes) != model.classes:
@@ -101,6 +95,8 @@ def convert_onnx(
                 f"{labels} names {len(facts.classes)} classes, but {source} has {model.classes}. "
                 "Give one line to each."
             )
+        if facts.output == "raw" and (model.outputs[0].shape or ())[1:] == (model.classes,):
+            facts.output = "logits"  # As names make it when they are given with the Caffe net.
     agreements = check_against(model, *check) if check else {}
     model.metadata |= facts.as_metadata()
     changes = {"classes": facts.classes, "preprocessing": facts.preprocessing}
@@ -113,7 +109,7 @@ def convert_onnx(
         layers=model.operator_counts(),
         weights=sum(array.size for array in weights.model.values()),
         classes=len(facts.classes),
-        preprocessing=sentence,
+        preprocessing=describe(facts.preprocessing),
         check=agreements,
     )
 

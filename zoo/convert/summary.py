@@ -7,8 +7,8 @@ from typing import Any
 
 import onnx
 
-from zoo.convert.caffe.problems import printable
 from zoo.datasets import Preprocessing
+from zoo.datasets.messages import printable
 
 _GLUE = "\N{OPEN BOX}"  # A space at which no line breaks.
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from zoo.convert.commands import check_target, summarise
 from zoo.convert.export.model import FreeAxes, trace
-from zoo.convert.graph import OnnxFile
 from zoo.convert.metadata import ModelFacts, OutputKind
 from zoo.convert.onnx_import import OnnxModel
 from zoo.convert.summary import Summary, describe
@@ -34,7 +33,7 @@ def export_model(name: str, out: Path, *, trusted: bool) -> Summary:
     header, model = saved.weights.header, saved.build(saved.find_code(trusted=trusted))
     takes_images = True
     if isinstance(model, OnnxModel):
-        file, facts = OnnxFile(model.to_proto(), {}), ModelFacts.read(model.metadata, saved.path)
+        file, facts = model.exported(), ModelFacts.read(model.metadata, saved.path)
     else:
         face = _interface(model, header)
         file, facts = trace(face.module, face.examples, face.inputs, face.outputs, face.free_axes)

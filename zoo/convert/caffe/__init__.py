@@ -1,9 +1,5 @@
 """Caffe nets to ONNX, without Caffe.
 
 `prototxt` and `caffemodel` read the files, `selection` and `inputs` turn a training net into a
-deployed one, and `translation` hands each layer to its rule in `layers`.
+deployed one, and `translation` hands each layer to its rule in `layers`. `conversion` joins them.
 """
-
-from zoo.convert.caffe.conversion import Conversion, from_caffe
-
-__all__ = ["Conversion", "from_caffe"]

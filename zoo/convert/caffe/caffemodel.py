@@ -10,9 +10,9 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import NDArray
 
 from zoo.convert.caffe import schema
-from zoo.convert.caffe.reading import is_text, read_bytes
 from zoo.convert.caffe.schema import Message
 from zoo.convert.graph import MAX_BYTES, Shape
+from zoo.convert.reading import is_text, read_bytes
 from zoo.errors import ZooError
 
 Floats = NDArray[np.float32]

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,8 +21,7 @@ from zoo.convert.caffe.weights import WeightStore
 from zoo.convert.graph import OnnxFile
 from zoo.convert.graph.sizes import Axis
 from zoo.convert.metadata import ModelFacts
-
-MAX_NAMED = 8
+from zoo.datasets.messages import some
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,13 @@ class Conversion:
         return self.file.to_proto()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an ONNX file."""
-        self.file.save(Path(path))
+        """Write a zoo model if the name ends in .safetensors, and otherwise an ONNX file."""
+        if Path(path).suffix.lower() == ".safetensors":
+            from zoo.convert.onnx_import import save_imported  # It loads the engine.
+
+            save_imported(self.file.outline, Path(path), self.file.arrays)
+        else:
+            self.file.save(Path(path))
 
 
 def from_caffe(
@@ -56,10 +60,10 @@ def from_caffe(
     seed: int = 0,
 ) -> Conversion:
     """Convert a net, or raise one `ZooError` that lists all that stands in the way."""
-    if isinstance(input_shapes, Sequence):
-        input_shapes = {None: input_shapes} if input_shapes else {}
+    if not isinstance(input_shapes, Mapping):
+        input_shapes = {None: input_shapes} if len(input_shapes) else {}
     definition = read_prototxt(Path(prototxt))
-    classes = read_labels(Path(labels)) if isinstance(labels, str | Path) else tuple(labels)
+    classes = read_labels(Path(labels)) if isinstance(labels, str | Path) else (*map(str, labels),)
     selection = select(definition, [stages] if isinstance(stages, str) else stages, level)
     stored = None if caffemodel is None else read_caffemodel(Path(caffemodel))
     store = WeightStore(stored, selection.layers, seed)
@@ -140,14 +144,9 @@ def _notes(selection: Selection, translation: Translation, store: WeightStore) -
         ("Left out, as only training needs them", [layer.name for layer in selection.dropped]),
     ):
         if names:
-            notes.append(f"{text}: {_some(list(names))}")
+            notes.append(f"{text}: {some(list(names))}")
     by_text: dict[str, list[str]] = {}
     for layer, text in translation.notes:
         by_text.setdefault(text, []).append(layer.name)
-    notes += [f"{_some(names)}: {text}" for text, names in by_text.items()]
+    notes += [f"{some(names)}: {text}" for text, names in by_text.items()]
     return notes + selection.notes
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
-    return ", ".join(names[:MAX_NAMED]) + more

@@ -21,7 +21,9 @@ def he(shape: Shape, fan_in: int, random: np.random.Generator) -> Floats:
 
 def fill(filler: Message, shape: Shape, random: np.random.Generator) -> Floats:
     with np.errstate(all="ignore"):
-        return np.asarray(_filled(filler, shape, random), np.float32)
+        values = np.asarray(_filled(filler, shape, random), np.float32)
+    require(np.isfinite(values).all(), "has a filler that gives an infinity or a NaN")
+    return values
 
 
 def _filled(filler: Message, shape: Shape, random: np.random.Generator) -> Floats:

@@ -160,7 +160,7 @@ def _resize(inputs: Inputs, given: GivenShapes) -> None:
         lacks_batch = len(sizes) == 3 and (entry.shape is None or len(entry.shape) == 4)
         is_sequence = entry.layer is not None and entry.layer.type == "HDF5Data"
         batch = (entry.shape or (1,))[:1] if lacks_batch and not is_sequence else ()
-        entry.shape = (*batch, *sizes)
+        entry.shape = (*batch, *map(int, sizes))
 
 
 def _fault(entry: Input, is_alone: bool) -> str | None:

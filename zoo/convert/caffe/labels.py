@@ -6,17 +6,19 @@ from pathlib import Path
 from google.protobuf import text_format
 
 from zoo.convert.caffe import schema
-from zoo.convert.caffe.problems import printable
 from zoo.convert.caffe.prototxt import MAX_TEXT_BYTES
-from zoo.convert.caffe.reading import as_text, is_text, read_bytes
+from zoo.convert.reading import as_text, is_text, read_bytes
+from zoo.datasets.messages import printable
 from zoo.errors import ZooError
 
 
 def read_labels(path: Path) -> tuple[str, ...]:
     content = read_bytes(path, MAX_TEXT_BYTES)
-    if not is_text(content):
-        raise ZooError(f"{path} is not UTF-8 text. Save it as that, with one class on each line.")
     text = as_text(content)
+    if not is_text(content) or "\N{REPLACEMENT CHARACTER}" in text:
+        raise ZooError(f"{path} is not UTF-8 text. Save it as that, with one class on each line.")
+    if not text.strip():
+        raise ZooError(f"{path} names no classes. Write one on each line.")
     if not re.search(r"^[ \t]*item[ \t:]*\{", text, re.MULTILINE):
         return tuple(line.strip() for line in text.split("\n") if line.strip())
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zoo.convert.arrays import read_array
 from zoo.convert.caffe import schema
@@ -21,7 +22,9 @@ from zoo.convert.graph import Shape
 from zoo.datasets.preprocessing import MAX_SIDE, Preprocessing
 from zoo.errors import ZooError
 
-Mean = str | Path | Sequence[float]
+Mean = str | Path | Sequence[float] | NDArray[np.floating]
+
+MAX_SCALE = 10  # A larger one is meant as a divisor, or as pycaffe's raw_scale.
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Pixels:
 
     @property
     def is_given(self) -> bool:
-        return self != Pixels()
+        return self.mean is not None or self.scale is not None or self.rgb
 
 
 def describe_pixels(
@@ -65,6 +68,16 @@ def describe_pixels(
     scale = transform.scale if pixels.scale is None else pixels.scale
     if not 1e-30 < scale < 1e30:
         raise ZooError(f"The scale must be a positive number, such as 0.0039, not {scale:g}.")
+    if pixels.scale is not None and scale > MAX_SCALE:
+        raise ZooError(
+            f"--scale multiplies pixels that already run from 0 to 255, so {scale:g} is too much. "
+            f"Leave it out or, to divide, give {1 / scale:.6g}."
+        )
+    if pixels.mean is not None and 0 < np.abs(values).max() < 1:
+        raise ZooError(
+            "--mean is taken from pixels of 0 to 255, and this one is for pixels of 0 to 1. "
+            "Multiply it by 255, and divide --scale by 255."
+        )
     if schema.choice(transform.resize_param, "resize_mode") != "WARP":
         return None, "none stored, as the data layer's resize_mode is not WARP"
 
@@ -92,6 +105,8 @@ def describe_pixels(
     words = ["grey" if channels == 1 else order.upper(), "0 to 255"]
     if preprocessing.crop_fraction < 1:
         words.append(f"resized to {show(whole)} and cropped")
+    elif not is_crop and max(fractions) <= 1:
+        words.append(f"stretched to the input's size, where Caffe would crop {show(whole)}")
     numbers = ", ".join(f"{value:.6g}" for value in average)
     if values.ndim == 3:
         words.append(f"minus {'' if residue else 'the channel means of '}{mean} ({numbers})")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from zoo.datasets.messages import printable
 from zoo.errors import ZooError, did_you_mean
 
 MAX_SHOWN = 200
@@ -36,11 +37,6 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     """The closest choice, if any is close. There are too many to list them all."""
     advice = did_you_mean(word[:80], choices)
     return advice if advice.startswith("Did") else ""
-
-
-def printable(text: str) -> str:
-    """Names come from the file, and must not steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def show(shape: Iterable[int]) -> str:

@@ -11,8 +11,8 @@ from google.protobuf import text_format
 from zoo.convert.caffe import schema
 from zoo.convert.caffe.outline import Block, Field, TextError, outline
 from zoo.convert.caffe.problems import Problem, refuse
-from zoo.convert.caffe.reading import as_text, is_text, read_bytes
 from zoo.convert.caffe.schema import Message
+from zoo.convert.reading import as_text, is_text, read_bytes
 from zoo.errors import ZooError
 
 MAX_TEXT_BYTES = 16 * 2**20

@@ -1,5 +1,6 @@
 """What a layer's rule is given: its bottoms, its weights, and the graph to add to."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +10,9 @@ from zoo.convert.caffe.prototxt import Layer
 from zoo.convert.caffe.schema import Message
 from zoo.convert.caffe.weights import Wanted, WeightStore
 from zoo.convert.graph import Graph, Shape, Size, Weight, free_axes
+
+MAX_SETTING = 1e30
+_BOUNDS = ("min", "max", "threshold", "confidence_threshold")  # These may be infinite.
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,14 @@ class Step:
         return schema.choice(self.layer.message, "phase") == "TRAIN"
 
     def settings(self, name: str) -> Message:
-        return getattr(self.layer.message, f"{name}_param")
+        settings = getattr(self.layer.message, f"{name}_param")
+        for setting, value in settings.ListFields():
+            if setting.type == setting.TYPE_FLOAT:
+                limit = math.inf if setting.name in _BOUNDS else MAX_SETTING
+                for number in [value] if isinstance(value, float) else value:
+                    fault = f"has {setting.name}: {number:g}, which is out of range"
+                    require(abs(number) <= limit, fault)
+        return settings
 
     def like(self, value: str) -> Blob:
         return Blob(value, self.x.shape)

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ from zoo import engine
 from zoo.convert.export import arithmetic, layers, moving, recurrent  # noqa: F401  # The rules.
 from zoo.convert.export.recording import Recording, record
 from zoo.convert.export.rules import RULES, require
-from zoo.convert.export.unifying import Unifier
+from zoo.convert.export.unifying import Unifier, check_size_one
 from zoo.convert.export.values import Inexpressible, Value
 from zoo.convert.graph import Graph, OnnxFile, Port
 from zoo.convert.metadata import ModelFacts
@@ -29,6 +29,10 @@ FreeAxes = Mapping[str, Mapping[int, str]]
 
 # Recording runs no kernel, so the large one is free. It exposes a branch on the batch size.
 _BATCH_SIZES = (2, 3, 1031)
+
+
+class _Raised(Inexpressible):
+    """The model itself fails at some size."""
 
 
 def to_onnx(
@@ -48,7 +52,7 @@ def to_onnx(
     inputs is the batch. An imported model keeps its own inputs, and needs no example.
     """
     if isinstance(model, OnnxModel):
-        file, facts = OnnxFile(model.to_proto(), {}), ModelFacts.read(model.metadata)
+        file, facts = model.exported(), ModelFacts.read(model.metadata)
     else:
         examples = [example] if isinstance(example, Tensor | np.ndarray) else example
         file, facts = trace(model, examples, input_names, output_names, free_axes)
@@ -85,13 +89,18 @@ def trace(
     try:
         with _evaluating(model):
             forward(*inputs)  # What it caches on its first call must be real, not traced.
-            recordings = [
-                _recorded(forward, inputs, labels, sizes) for sizes in _trial_sizes(inputs, labels)
-            ]
+            trials = _trial_sizes(inputs, labels)
+            recordings = [_recorded(forward, inputs, labels, sizes) for sizes in trials]
+            singles = {}
+            for label in trials[0]:
+                with suppress(_Raised):  # With no result of its own, it cannot differ from ours.
+                    singles[label] = _recorded(forward, inputs, labels, trials[0] | {label: 1})
         graph = Graph([*names, *output_names])
         unifier = Unifier(model, recordings, graph)
         values = [unifier.add_input(i, name, labels[i]) for i, name in enumerate(names)]
         unifier.add_calls()
+        for label, single in singles.items():
+            check_size_one(recordings, single, label)
         results = list(_leaves(unifier.unified([each.result for each in recordings]), "output"))
         require(results, "it returns no tensor")
     except Inexpressible as error:
@@ -166,7 +175,7 @@ def _recorded(
             op = str(error).partition(":")[0]
             raise Inexpressible(f"it reads a tensor's values in Python ({op})") from error
         tried = ", ".join(f"{label} = {size}" for label, size in sizes.items())
-        raise Inexpressible(f"with the free sizes {tried} it raises {error!r}") from error
+        raise _Raised(f"with the free sizes {tried} it raises {error!r}") from error
 
 
 @contextmanager

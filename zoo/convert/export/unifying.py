@@ -6,7 +6,7 @@ an integer that differs between the recordings is explained by the tensors' size
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, zip_longest
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from zoo.convert.graph import Graph, Size, Weight, free_axes
 from zoo.convert.graph.sizes import Axis
 from zoo.engine import Tensor, nn
 from zoo.engine.memory import View
+from zoo.engine.ops import copying, views
 
 Series = tuple[int, ...]  # One size, as each recording had it.
 
@@ -160,6 +161,38 @@ class Unifier:
         value.stored = array if name is None else Weight(name, array)
         value.title = name or self._buffers.get(id(first._view), "")
         return value
+
+
+def check_size_one(recordings: Sequence[Recording], single: Recording, label: str) -> None:
+    """Refuse a model that computes something else where the free size `label` is 1.
+
+    That recording cannot join the others, since `squeeze` and the engine's views rightly take
+    other steps in it. So only the arithmetic is compared, with the settings that never vary.
+    """
+    every = (filter(_computes, recording.calls) for recording in (single, *recordings))
+    for call, *usual in zip_longest(*every):
+        if call is None or usual[0] is None or not _is_like(call, usual):
+            place = (call or usual[0]).place
+            raise Inexpressible(f"at {place}, it takes other steps when the free size {label} is 1")
+
+
+def _computes(call: Call) -> bool:
+    return call.code.co_filename != views.__file__ and call.code is not copying._copy.__code__
+
+
+def _is_like(call: Call, usual: Sequence[Call]) -> bool:
+    if (call.code, call.name, call.layer) != (usual[0].code, usual[0].name, usual[0].layer):
+        return False
+    settings = (_settings(each.arguments) for each in (call, *usual))
+    return all(own in others or len(set(others)) > 1 for own, *others in zip_longest(*settings))
+
+
+def _settings(value: Any) -> Iterator[str]:
+    if isinstance(value, tuple | dict) and not isinstance(value, View):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _settings(item)
+    elif isinstance(value, int | float | str):
+        yield repr(value)
 
 
 _OTHER_STEPS = "it takes other steps when a free size changes"

@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
-from zoo.convert.graph.file import OnnxFile
+from zoo.convert.graph.file import OnnxFile, tensor_header
 from zoo.convert.graph.sizes import Axis, Shape, Size, free_axes
 
 OPSET = 17  # The libraries' default is newer than many runtimes accept.
@@ -143,10 +143,7 @@ class Graph:
             node.input[:] = [renamed.get(name, name) for name in node.input]
             node.output[:] = [renamed.get(name, name) for name in node.output]
         arrays = {name: weight.array for weight, name in self._weights.items() if name in needed}
-        headers = [
-            onnx.TensorProto(name=name, dims=array.shape, data_type=_element_type(array.dtype))
-            for name, array in arrays.items()
-        ]
+        headers = [tensor_header(name, array) for name, array in arrays.items()]
         graph = helper.make_graph(
             nodes[::-1], title, [*map(_declared, inputs)], [*map(_declared, outputs)], headers
         )

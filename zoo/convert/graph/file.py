@@ -15,6 +15,12 @@ from zoo.files import atomic_write
 MAX_BYTES = 2**31 - 1  # Of any protobuf message.
 
 
+def tensor_header(name: str, array: NDArray[Any]) -> onnx.TensorProto:
+    """An initializer without its data."""
+    code = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    return onnx.TensorProto(name=name, dims=array.shape, data_type=code)
+
+
 @dataclass(frozen=True)
 class OnnxFile:
     """`outline` is the model, but those of its initializers that `arrays` names hold no data.

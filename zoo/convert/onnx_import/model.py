@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 
 from zoo import engine
+from zoo.convert.graph import OnnxFile, tensor_header
 from zoo.convert.metadata import PREFIX
-from zoo.convert.onnx_import import checks, feeding, heads, patterns, stored
+from zoo.convert.onnx_import import checks, deploying, feeding, heads, patterns, stored
 from zoo.convert.onnx_import.graph import Array, Graph, Port
 from zoo.convert.onnx_import.loading import malformed
 from zoo.convert.onnx_import.naming import Scope, state_keys
@@ -156,11 +157,20 @@ class OnnxModel(nn.Module):
 
     def to_proto(self) -> onnx.ModelProto:
         """The model as it is now, with its present weights and head."""
-        weights = (
-            onnx.numpy_helper.from_array(to_array(tensor).astype(self._types[name]), name)
+        return self._as_file(self._graph).to_proto()
+
+    def exported(self) -> OnnxFile:
+        """The same in eval mode, and for any batch size if its graph allows."""
+        graph = deploying.in_eval_mode(self._graph).pruned()
+        return self._as_file(deploying.with_free_batch(graph, self._tensors(), self._device()))
+
+    def _as_file(self, graph: Graph) -> OnnxFile:
+        arrays = {
+            name: to_array(tensor).astype(self._types[name], copy=False)
             for name, tensor in self._tensors().items()
-        )
-        return write_model(self._graph, weights, self.metadata)
+        }
+        headers = [tensor_header(name, array) for name, array in arrays.items()]
+        return OnnxFile(write_model(graph, headers, self.metadata), arrays)
 
     @property
     def outputs_probabilities(self) -> bool:

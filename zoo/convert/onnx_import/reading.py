@@ -13,26 +13,19 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
+from zoo.convert.graph import MAX_BYTES
 from zoo.convert.onnx_import.graph import Array, Graph, Node, Port
 from zoo.convert.onnx_import.values import type_of
+from zoo.convert.reading import read_bytes
 from zoo.errors import ZooError
 
 ExternalReader = Callable[[TensorProto], Array]
 
-LARGEST_FILE = 2**31 - 1  # Protobuf's limit. Larger models keep their weights in other files.
 STANDARD_DOMAINS = ("", "ai.onnx")
 
 
 def read_file(path: Path) -> onnx.ModelProto:
-    try:
-        if path.stat().st_size > LARGEST_FILE or not path.is_file():
-            raise ZooError(f"{path} is not an ONNX model, which is a file of under 2 GiB.")
-        content = path.read_bytes()
-    except OSError as error:
-        raise ZooError(f"Cannot read {path}: {error.strerror or error}.") from error
-    if content.startswith(b"version https://git-lfs"):
-        raise ZooError(f"{path} is a Git LFS pointer, not the model. Fetch it with `git lfs pull`.")
-    return parse(content, str(path))
+    return parse(read_bytes(path, MAX_BYTES), str(path))
 
 
 def parse(content: bytes, origin: str) -> onnx.ModelProto:

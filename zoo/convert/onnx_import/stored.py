@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import TensorProto, helper
 
+from zoo.convert.graph import tensor_header
 from zoo.convert.onnx_import import loading, reading
 from zoo.convert.onnx_import.graph import Array
 from zoo.convert.onnx_import.state import Imported, without_constant_nodes
@@ -18,10 +19,8 @@ def graph_bytes(imported: Imported) -> bytes:
     declared = []
     for role, arrays in (("parameter", imported.parameters), ("statistic", imported.statistics)):
         for name, array in arrays.items():
-            code = helper.np_dtype_to_tensor_dtype(array.dtype)
-            tensor = TensorProto(
-                name=name, data_type=code, dims=array.shape, data_location=TensorProto.EXTERNAL
-            )
+            tensor = tensor_header(name, array)
+            tensor.data_location = TensorProto.EXTERNAL
             tensor.external_data.add(key="location", value=role)
             declared.append(tensor)
     return bytes(write_model(imported.graph, declared, imported.metadata).SerializeToString())

@@ -11,6 +11,8 @@ from zoo.convert.caffe.step import MANY, Blob, Step, rule
 from zoo.convert.graph import Shape, Size, free_axes
 from zoo.convert.graph.sizes import Axis
 
+MAX_SHUFFLED = 2**20
+
 
 @rule("Split", tops=(1, MANY), shares_memory=True)
 def split(step: Step) -> list[Blob]:
@@ -176,6 +178,7 @@ def permute(step: Step) -> Blob:
 def shuffle_channel(step: Step) -> Blob:
     group, channels = step.settings("shuffle_channel").group, step.channels()
     require(group and channels % group == 0, f"cannot make {group} groups of {channels} channels")
+    require(channels <= MAX_SHUFFLED, f"has over {MAX_SHUFFLED:,} channels")
     order = np.arange(channels).reshape(group, -1).T.ravel()
     return step.like(step.graph.op("Gather", step.x.value, order, axis=1))
 

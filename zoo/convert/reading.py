@@ -7,8 +7,10 @@ from zoo.errors import ZooError
 _IMPOSTORS = {
     b"version https://git-lfs": "is a Git LFS pointer, not the file itself. Run `git lfs pull`",
     b"\x89HDF\r\n": "is in HDF5. Save it from Caffe again with `snapshot_format: BINARYPROTO`",
-    b"PK\x03\x04": "is a zip archive. Unpack it first",
+    b"PK\x03\x04": "is a zip archive. Unpack it first or, if PyTorch saved it, export it to ONNX",
     b"\x1f\x8b": "is compressed with gzip. Unpack it first",
+    b"\xff\xfe": "is UTF-16 text. Save it as UTF-8",
+    b"\xfe\xff": "is UTF-16 text. Save it as UTF-8",
     b"<!doctype html": "is a web page. Download the raw file",
     b"<html": "is a web page. Download the raw file",
 }
@@ -25,7 +27,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
     if content is None or len(content) > limit:
         raise ZooError(
             f"{path} is larger than {round(limit / 2**20)} MiB, the most that such a file may "
-            "hold. Are the arguments in the right order? The prototxt comes first."
+            "hold. Is it the right file, and are the arguments in the right order?"
         )
     if not content:
         raise ZooError(f"{path} is empty. Copy or download it again.")
