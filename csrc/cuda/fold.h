@@ -88,7 +88,7 @@ template <class Op>
 class Fold {
  public:
   Fold(int64_t rows, int64_t columns, Tile tile) : rows_(rows), columns_(columns), tile_(tile) {
-    constexpr int64_t kWorthSplitting = 64;  // Rows for each thread.
+    constexpr int64_t kWorthSplitting = 16;  // Rows for each thread.
     const int64_t spare = kManyBlocks / divide_up(columns, tile.width);
     splits_ = std::max<int64_t>(std::min(spare, rows / (tile.lanes * kWorthSplitting)), 1);
   }

@@ -67,8 +67,9 @@ struct Registers {
   template <class Part>
   ZOO_DEVICE void add(Op op, int home, const Part& part) const {
     Quad<float> counts = (*this)[home], values = (*this)[home + 1], squares = (*this)[home + 2];
+    const float count = counts[0];  // They are all equal, so one division serves the four.
     for (int i = 0; i < kQuad; ++i) {
-      const Tally sum = merged(op, {counts[i], values[i], squares[i]}, part(i));
+      const Tally sum = merged(op, {count, values[i], squares[i]}, part(i));
       counts[i] = sum.count, values[i] = sum.value, squares[i] = sum.squares;
     }
     (*this)[home] = counts, (*this)[home + 1] = values, (*this)[home + 2] = squares;
@@ -127,10 +128,12 @@ struct Interpreter {
       } else if (op == Op::store) {
         tape.elements(step, row, column).store(registers[step.a]);
       } else {
-        const Quad<T> a = registers[step.a],
-                      b = step.inputs > 1 ? registers[step.b] : Quad<T>::all(1);
+        // Not `?:`, which would choose between addresses, and so put these in slow local memory.
+        Quad<T> a = registers[step.a], b = Quad<T>::all(1), c = b;
+        if (step.inputs > 1) b = registers[step.b];
+        if (step.inputs > 2) c = registers[step.c];
         if (!is_reduction(op)) {
-          registers[step.home] = apply(op, a, b, step.inputs > 2 ? registers[step.c] : a);
+          registers[step.home] = apply(op, a, b, c);
         } else if constexpr (kIsReal) {
           registers.add(op, step.home, [&](int i) { return Tally{1, a[i] * b[i], 0}; });
         }
@@ -186,7 +189,8 @@ class Map : public Kernel {
       body_.bands = std::min(divide_up(body_.bands, kFewestRows), divide_up(kManyBlocks, across));
       body_.rounds = tile.rounds();
       const int64_t results = body_.reductions * body_.tape.columns();
-      finish_.emplace(body_.bands, results, Tile::across(body_.bands, results));
+      // The tallies are few and still in cache, so many threads matter more than tidy reads.
+      finish_.emplace(body_.bands, results, Tile::along(body_.bands, results));
       reserve(body_.bands * results * sizeof(Tally));
       finish_workspace_ = reserve(finish_->workspace_bytes());
     }
