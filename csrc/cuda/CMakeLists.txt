@@ -42,6 +42,8 @@ target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--ftz=true;--ex
 target_link_libraries(_cuda PRIVATE cuda_host ${wheels}/cu13/lib/libcudart.so.13
                       ${wheels}/cu13/lib/libcublasLt.so.13 ${wheels}/cudnn/lib/libcudnn.so.9
                       ${wheels}/nccl/lib/libnccl.so.2)
+# An RPATH beats LD_LIBRARY_PATH, where machines often keep an older cuDNN or NCCL of the same name.
+target_link_options(_cuda PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(_cuda PROPERTIES INSTALL_RPATH "${wheel_rpath}"
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS _cuda DESTINATION zoo/engine)

@@ -104,7 +104,8 @@ DnnPlan::DnnPlan(const Descriptor& operation, bool allows_tensor_cores)
   }
   throw Error(
       "cuDNN has no repeatable engine for a convolution of this shape and type on this GPU. Try "
-      "another precision, or a smaller batch.");
+      "another precision, or a smaller batch." +
+      refusal_);
 }
 
 bool DnnPlan::try_config(const Descriptor& config, bool allows_tensor_cores) {
@@ -118,7 +119,9 @@ bool DnnPlan::try_config(const Descriptor& config, bool allows_tensor_cores) {
   plan_ = Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   plan_.set(kPlanHandle, dnn_handle()).set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
   // The heuristics also offer engines that cannot be built for this problem.
-  return cudnnBackendFinalize(plan_.get()) == CUDNN_STATUS_SUCCESS;
+  const cudnnStatus_t status = cudnnBackendFinalize(plan_.get());
+  if (status != CUDNN_STATUS_SUCCESS) refusal_ = " The last one gave " + describe(status);
+  return status == CUDNN_STATUS_SUCCESS;
 }
 
 size_t DnnPlan::workspace_bytes() const {

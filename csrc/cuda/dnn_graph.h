@@ -72,6 +72,7 @@ class DnnPlan {
 
   Descriptor graph_, plan_;
   int64_t engine_ = -1;
+  std::string refusal_;  // It tells a missing library or a faulted GPU from an unusual shape.
 };
 
 }  // namespace zoo::cuda

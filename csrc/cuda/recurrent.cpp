@@ -170,22 +170,9 @@ class WeightGrad : public Layer {
   }
 };
 
-// cuDNN may set up handles and streams at its first recurrent call, which must not be in a capture.
-void rehearse(KernelSpec spec) {
-  spec.settings["sizes"] = {1, 1, 1, 1};
-  const Forward layer(spec);
-  constexpr size_t kTensors = sizeof(RecurrentTensors) / sizeof(float*), kRoom = 256;
-  const Memory tensors(kTensors * kRoom + layer.kept_bytes), workspace(layer.workspace_bytes);
-  ZOO_CHECK(cudaMemsetAsync, tensors.data(), 0, tensors.bytes(), stream());
-  void* arguments[kTensors];
-  for (size_t i = 0; i < kTensors; ++i) arguments[i] = tensors.data() + i * kRoom;
-  layer.run(arguments, workspace.data());
-}
-
 }  // namespace
 
 std::unique_ptr<Kernel> prepare_recurrent(const KernelSpec& spec) {
-  [[maybe_unused]] static const bool kRehearsed = (rehearse(spec), true);
   return std::make_unique<Forward>(spec);
 }
 

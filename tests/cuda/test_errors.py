@@ -71,6 +71,17 @@ def test_out_of_memory_names_a_batch_that_fits(tmp_path):
     )
 
 
+@needs_emulator
+def test_bfloat16_is_no_error_on_a_gpu_without_it(tmp_path):
+    arguments = ("train", "resnet", "depth=8", "--data", "digits", "--max-steps", 1)
+    subprocess.run(
+        process_arguments(*arguments, "--device", "cuda", "--batch-size", 8, "--precision", "bf16"),
+        env=os.environ | {"ZOO_CUDA": "emulated", "ZOO_EMULATED_CAPABILITY": "75"},
+        cwd=tmp_path,
+        check=True,
+    )
+
+
 @pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "CUDA", 0])
 def test_a_device_must_have_a_known_name(name):
     with pytest.raises(ValueError, match="'cpu', 'cuda' or 'cuda:N'"):

@@ -38,6 +38,29 @@ def test_a_replay_neither_waits_nor_captures(calls):
     assert len({loss.item() for loss in losses}) == 3
 
 
+@pytest.mark.parametrize("dtype", [engine.float32, engine.bfloat16, engine.float16], ids=str)
+@pytest.mark.parametrize("cell", ["RNN", "LSTM", "GRU"])
+def test_a_graph_of_library_calls_repeats_the_first_call_exactly(cell, dtype):
+    """The first call is not a replay, so the op table never launches a graph."""
+    layers = engine.nn.Conv2d(8, 16, 3), getattr(engine.nn, cell)(16, 32), engine.nn.Linear(32, 8)
+    model = engine.nn.ModuleList(layers).cuda()
+
+    @engine.compile
+    def gradients(images):
+        model.zero_grad()
+        with engine.autocast("cuda", dtype=dtype, enabled=dtype is not engine.float32):
+            sequences = layers[0](images).flatten(2).permute(2, 0, 1)
+            layers[2](layers[1](sequences)[0]).float().square().sum().backward()
+
+    def found(seed):
+        gradients(engine.tensor(floats(4, 8, 5, 5, seed=seed), device="cuda"))
+        return [parameter.grad.tolist() for parameter in model.parameters()]
+
+    first = found(0)
+    assert found(1) != first
+    assert found(0) == first
+
+
 def test_results_outlive_later_replays():
     double = engine.compile(lambda x: (x * 2, x[1:]))
     first, second = double(numbers(1, 2)), double(numbers(3, 4))
@@ -73,8 +96,11 @@ def test_gradients_add_up_across_replays():
 
 
 def test_a_failed_capture_leaves_the_gpu_usable():
+    turns = iter(["the first call", "the capture"])
+
     def refuse(view):
-        raise OSError("no")
+        if next(turns) == "the capture":
+            raise OSError("no")
 
     with pytest.raises(OSError, match="no"):
         engine.compile(lambda x: engine.dispatch.call(refuse, reads=((x + 1)._view,)))(numbers(1))

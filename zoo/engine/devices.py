@@ -89,4 +89,10 @@ def prepare(
 
 def weight_type(device: Device, precision: DType) -> DType:
     """The type in which a kernel that multiplies in `precision` takes its weights."""
-    return dtypes.float32 if device == "cpu" else precision
+    return dtypes.float32 if device == "cpu" else gpu_type(precision)
+
+
+def gpu_type(precision: DType) -> DType:
+    """The type that stands in for `precision`: before Ampere, cuDNN has no bfloat16 engine."""
+    is_missing = precision is dtypes.bfloat16 and not cuda.has_bfloat16()
+    return dtypes.float32 if is_missing else precision

@@ -91,7 +91,7 @@ def call(
 
     Such calls keep their order. An `early` one moves up to the last kernel that it waits for.
     A replay's views are valid until the last node that mentions their buffer. On a GPU the action
-    runs only while the graph is captured, so it may do nothing but enqueue work.
+    runs for the first call and for the graph's capture, so it may do nothing but enqueue work.
     """
     if not reads and not writes:
         raise ValueError(f"{name}: a call must read or write a tensor")
@@ -126,6 +126,8 @@ def launch(
     """
     node = Node(kernel, reads=reads, writes=writes, flops=flops)
     if precision := precision or (output.dtype if output else None):
+        if output and output.device == "cuda":
+            precision = devices.gpu_type(precision)
         settings |= {"precision": precision.code, "bfloat16": precision is dtypes.bfloat16}
     node.settings = _frozen(settings)
     if precision and (output or writes[0]).device == "cuda":

@@ -98,6 +98,16 @@ void each_product(const Descriptor& geometry, Tensor& x, Tensor& w, Tensor& y, c
   }
 }
 
+bool needs_missing_bfloat16(const Descriptor& descriptor) {
+  for (const auto& [name, part] : descriptor.parts) {
+    if (needs_missing_bfloat16(*part)) return true;
+  }
+  cudaDeviceProp gpu;
+  cudaGetDeviceProperties(&gpu, 0);
+  return gpu.major < 8 && descriptor.type == CUDNN_BACKEND_TENSOR_DESCRIPTOR &&
+         descriptor.number(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_BFLOAT16;
+}
+
 void convolve(const Descriptor& engine, const Descriptor& pack) {
   const Descriptor& op =
       engine.part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH).part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
@@ -203,6 +213,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
   if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
     const bool is_fallback = self.number(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK;
     *count = is_fallback ? 1 : kPlain;
+    if (needs_missing_bfloat16(self)) *count = 0;
     for (int64_t i = 0; i < std::min(most, *count); ++i) {
       of(parts[i]).is_final = true;
       of(parts[i]).parts[CUDNN_ATTR_ENGINECFG_ENGINE] = std::make_shared<Descriptor>(

@@ -71,6 +71,7 @@ def count_devices() -> int:
     return count
 
 
+@cache
 def properties(index: int) -> "_cuda.Properties":
     if not 0 <= index < (count := count_devices()):
         raise CudaError(f"there is no GPU {index}. Choose a number from 0 to {count - 1}.")

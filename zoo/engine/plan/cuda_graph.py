@@ -37,16 +37,18 @@ class CudaGraph(Executable):
     def run(self, addresses: list[int], seconds: list[float] | None = None) -> None:
         cuda = runtime.module()
         with self._arena.borrowed(self.arena_bytes) as arena:
-            if seconds is None and self._captured_at != arena:  # It moves when it grows.
-                self._capture(arena)
             for position, buffer in self._incoming:
                 cuda.copy(arena + self._spots[buffer][1], addresses[position], buffer.nbytes)
-            if seconds is None:
-                self._graph.launch()
-            else:
+            if seconds is not None:
                 stamps = [cuda.Timestamp()]
                 self._enqueue(arena, lambda: stamps.append(cuda.Timestamp()))
                 seconds += [end.seconds_since(start) for start, end in pairwise(stamps)]
+            elif self._captured_at == arena:  # It moves when it grows.
+                self._graph.launch()
+            else:
+                # The libraries set themselves up in their first calls, which a capture may forbid.
+                self._enqueue(arena)
+                self._capture(arena)
             for position, buffer in self._outgoing:
                 cuda.copy(addresses[position], arena + self._spots[buffer][1], buffer.nbytes)
 
