@@ -1,7 +1,8 @@
-"""No test touches the user's cache or the network."""
+"""No test touches the user's cache or the network, and only those marked `cuda` use a GPU."""
 
 import os
 import socket
+from functools import cache
 
 import pytest
 
@@ -20,21 +21,46 @@ def isolated_environment(tmp_path_factory):
         yield
 
 
+@cache
+def has_gpu():
+    """Asked once, before any test: a GPU that has since faulted must fail tests, not skip them."""
+    from zoo import engine
+
+    return engine.cuda.is_available()
+
+
+def count_no_devices():
+    from zoo import engine
+
+    raise engine.cuda.CudaError("only tests marked `cuda` see the GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Keep `--device auto` on the CPU in unmarked tests, their fixtures and their processes."""
+    with pytest.MonkeyPatch.context() as patch:
+        if has_gpu() and not item.get_closest_marker("cuda"):
+            patch.setattr("zoo.engine.cuda.runtime.count_devices", count_no_devices)
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+            patch.delenv("ZOO_CUDA", raising=False)
+        return (yield)
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda"):
-        from zoo import engine
-
-        if not engine.cuda.is_available():
-            pytest.skip("needs a GPU")
+    if item.get_closest_marker("cuda") and not has_gpu():
+        pytest.skip("needs a GPU")
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_runtest_teardown(item):
     """A fault ruins the GPU for its whole process. pytest-xdist replaces a worker that ends."""
-    if item.get_closest_marker("cuda") and "PYTEST_XDIST_WORKER" in os.environ:
+    if item.get_closest_marker("cuda") and has_gpu():
         from zoo import engine
 
+        engine.cuda.allow_tf32(False)
         try:
-            if engine.cuda.is_available():
-                engine.cuda.synchronize()
+            engine.cuda.synchronize()
         except engine.cuda.CudaError:
+            if "PYTEST_XDIST_WORKER" not in os.environ:
+                raise
             os._exit(1)

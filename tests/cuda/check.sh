@@ -1,32 +1,59 @@
 #!/usr/bin/env bash
 # The proof of the CUDA back end on a real GPU. Every part runs, whatever failed before it.
-# Usage: check.sh [PYTHON]
+# Usage: [PARTS="tests memcheck"] [WORKERS=4] [MINUTES=30] check.sh [PYTHON]
 cd "$(dirname "$0")/../.."
 python=${1:-python3}
-failed=()
+parts=${PARTS:-doctor tests memcheck racecheck benchmark}
+failed=() skipped=()
 
+# A part that hangs is stopped, so that the others still run.
 part() {
   printf '\n== %s\n' "$1"
-  "${@:2}" || failed+=("$1")
+  timeout --foreground --kill-after=10 "${MINUTES:-30}m" "${@:2}" || failed+=("$1")
 }
 
-part doctor "$python" -m zoo doctor
-# Without a GPU the tests would skip, and so pass.
-"$python" -c 'import sys, zoo.engine; sys.exit(not zoo.engine.cuda.is_available())' || exit 1
+# The project checks each status itself, and NVIDIA's libraries probe with calls that fail.
+sanitize() {
+  if command -v compute-sanitizer >/dev/null; then
+    part "$1" compute-sanitizer --tool "$1" --error-exitcode 1 --report-api-errors no "${@:2}"
+  else
+    skipped+=("$1")
+  fi
+}
 
-# A worker whose GPU has faulted is replaced, so one fault does not hide the other failures.
-part tests "$python" -m pytest -m cuda -q -n "${WORKERS:-4}" --max-worker-restart=1000 --tb=short
-peer=()
-"$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null && peer=(--against torch)
-part benchmark "$python" -m zoo bench --device cuda "${peer[@]}"
-if command -v compute-sanitizer >/dev/null; then
-  part sanitizer compute-sanitizer --error-exitcode 1 \
-    "$python" -m pytest -q --tb=short tests/cuda/test_tensors.py tests/cuda/test_graphs.py \
-    -k 'not nothing_falls_back'
+# Without a GPU the tests would skip, and so pass.
+if ! "$python" -c 'import zoo.engine; zoo.engine.cuda.synchronize()'; then
+  part doctor "$python" -m zoo doctor
+  printf '\nFAILED: there is no GPU to use.\n'
+  exit 1
 fi
 
+pytest=("$python" -m pytest -q --tb=short --continue-on-collection-errors)
+for name in $parts; do
+  case $name in
+    doctor) part doctor "$python" -m zoo doctor ;;
+    # A worker whose GPU has faulted or hung is replaced, so one fault does not hide the others.
+    tests)
+      part tests "${pytest[@]}" -m cuda -n "${WORKERS:-4}" --max-worker-restart=1000 \
+        -o faulthandler_timeout=180 -o faulthandler_exit_on_timeout=true
+      ;;
+    memcheck) sanitize memcheck "${pytest[@]}" tests/cuda/test_{tensors,graphs}.py ;;
+    racecheck)
+      sanitize racecheck --kernel-name kns=run_phases "${pytest[@]}" tests/cuda/test_tensors.py \
+        -k 'span_blocks or may_move'
+      ;;
+    benchmark)
+      peer=()
+      "$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null && peer=(--against torch)
+      part benchmark "$python" -m zoo bench --device cuda "${peer[@]}"
+      ;;
+    *) failed+=("$name (there is no such part)") ;;
+  esac
+done
+
+((${#skipped[@]})) && printf '\nNOT RUN, for want of compute-sanitizer: %s\n' "${skipped[*]}"
 if ((${#failed[@]})); then
   printf '\nFAILED: %s\n' "${failed[*]}"
   exit 1
 fi
-printf '\nAll parts passed.\n'
+printf '\nAll that ran passed.\n'

@@ -154,7 +154,4 @@ def test_tf32_is_a_choice():
 
     assert max(errors()) < 2e-6
     engine.cuda.allow_tf32(True)
-    try:
-        assert all(2e-5 < error < 2e-3 for error in errors())
-    finally:
-        engine.cuda.allow_tf32(False)
+    assert all(2e-5 < error < 2e-3 for error in errors())

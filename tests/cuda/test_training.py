@@ -30,9 +30,6 @@ TRAIN += ("--batch-size", 8, "--lr", 0.02, "--precision", "fp32")
     ],
 )
 def test_twenty_steps_give_the_cpu_s_losses(precision, eager, tolerance):
-    if precision == "bf16" and not engine.cuda.has_bfloat16():
-        pytest.skip("this GPU has no bfloat16")
-
     def losses(device):
         engine.manual_seed(0)
         model = CifarResNet(depth=8).to(device)
@@ -44,10 +41,7 @@ def test_twenty_steps_give_the_cpu_s_losses(precision, eager, tolerance):
 
     expected = losses("cpu")
     assert expected[-1] < 0.8 * expected[0]
-    try:
-        np.testing.assert_allclose(losses("cuda"), expected, rtol=tolerance)
-    finally:
-        engine.cuda.allow_tf32(False)
+    np.testing.assert_allclose(losses("cuda"), expected, rtol=tolerance)
 
 
 def take_step_until_interrupted(trainer, batch, take_step=Trainer.take_step):

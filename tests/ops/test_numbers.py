@@ -48,11 +48,12 @@ def test_accuracy_over_the_whole_range(name):
 @pytest.mark.parametrize(
     "name", ["add", "sub", "mul", "div", "pow", "maximum", "minimum", "remainder", "floor_divide"]
 )
-def test_every_pair_of_special_values(mode, name):
+def test_every_pair_of_special_values(mode, name, isa):
     function = getattr(np, {"sub": "subtract", "mul": "multiply", "div": "divide"}.get(name, name))
     a, b = SPECIAL[:, None], SPECIAL
     result = mode(getattr(engine, name))(engine.from_numpy(a), engine.from_numpy(b))
-    assert_close(result, function(widened(a), widened(b)), 1)
+    epsilons = 4 if (name, isa) == ("pow", "cuda") else 1  # As CUDA documents its powf.
+    assert_close(result, function(widened(a), widened(b)), epsilons)
 
 
 def test_nan_survives_clamping():

@@ -47,6 +47,12 @@ def with_gradients(layer, arrays, **settings):
     return [output.detach(), *(tensor.grad for tensor in leaves)]
 
 
+@pytest.fixture
+def slack(isa):
+    """cuDNN states no accuracy, and PyTorch's tests allow it 5e-5."""
+    return 10 if isa == "cuda" else 1
+
+
 @pytest.mark.parametrize(
     ("cell", "sizes", "threads"),
     [
@@ -56,14 +62,14 @@ def with_gradients(layer, arrays, **settings):
         ("tanh", (3, 7, 260, 263), 5),
     ],
 )
-def test_values_and_gradients(cell, sizes, threads):
+def test_values_and_gradients(cell, sizes, threads, slack):
     engine.set_num_threads(threads)
     arrays = operands(np.random.default_rng(0), cell, *sizes)
     found = with_gradients(fused, arrays, cell=cell)
     exact = definitions.recurrent(*(array.astype(float) for array in arrays), cell=cell)
-    assert relative_error(found[0], exact[0]) < 5e-6
+    assert relative_error(found[0], exact[0]) < 5e-6 * slack
     for ours, theirs in zip(found, with_gradients(unrolled, arrays, cell=cell), strict=True):
-        assert relative_error(ours, theirs.numpy()) < 2e-5
+        assert relative_error(ours, theirs.numpy()) < 2e-5 * slack
     with engine.autocast("cpu", dtype=engine.bfloat16):
         rounded = with_gradients(fused, arrays, cell=cell)
     for ours, theirs in zip(rounded, found, strict=True):
@@ -71,17 +77,17 @@ def test_values_and_gradients(cell, sizes, threads):
 
 
 @pytest.mark.parametrize("cell", GATES)
-def test_padding_has_no_effect_whatever_it_holds(cell):
+def test_padding_has_no_effect_whatever_it_holds(cell, slack):
     x, *rest = operands(np.random.default_rng(1), cell, 90, 2, 3, 4)
     rest[2] *= 8  # A ReLU's state would overflow in the padding.
     short = with_gradients(fused, [x[:2], *rest], cell=cell)
     x[2:] = np.nan
     padded = with_gradients(fused, [x, *rest], cell=cell, lengths=engine.tensor([2, 2]))
     for ours, theirs in zip(padded[:2], short, strict=False):
-        assert relative_error(ours[:2], theirs.numpy()) < 1e-5
+        assert relative_error(ours[:2], theirs.numpy()) < 1e-5 * slack
         assert not ours[2:].any()
     for ours, theirs in zip(padded[2:], short[2:], strict=True):
-        assert relative_error(ours, theirs.numpy()) < 1e-5
+        assert relative_error(ours, theirs.numpy()) < 1e-5 * slack
 
 
 @pytest.mark.parametrize("length", [-1, 4])

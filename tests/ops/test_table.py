@@ -36,7 +36,10 @@ def test_every_op_is_tested():
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.op)
-def test_row(row):
+def test_row(row, isa, monkeypatch):
+    if (row.op, isa) == ("recurrent", "cuda"):  # PyTorch's tests allow cuDNN this much.
+        monkeypatch.setitem(VALUE_ERROR, FLOATS[0], 5e-5)
+        monkeypatch.setitem(GRADIENT_ERROR, FLOATS[0], 1e-4)
     rng = np.random.default_rng(zlib.crc32(row.op.encode()))
     for inputs, option, dtype, layout in variants(row):
         try:
