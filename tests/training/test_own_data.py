@@ -27,6 +27,27 @@ def test_a_run_is_scored_on_its_own_held_out_images_after_the_folder_changes():
     assert before["samples"] == 8
 
 
+def test_a_copy_of_the_training_data_is_not_called_held_out():
+    write_recipe()
+    write_photos("photos", {"red": 20, "green": 20})
+    Path(open_dataset("photos").train.name(0)).write_bytes(b"")
+    train("run", "--data", "photos")
+    assert report("eval", "run", "--trust-code")["skipped"] == 0
+    succeed("data", "pack", "photos")
+    result = succeed("eval", "run", "--trust-code", "--data", "photos-shards")
+    assert "include training images" in result.err
+    assert "39 images" in result.out
+
+
+def test_a_mean_on_another_scale_needs_white():
+    write_recipe()
+    write_photos("photos", {"red": 5, "green": 5})
+    train("run", "--data", "photos")
+    command = ("predict", "run", "photos/red/0.png", "--trust-code", "--mean", "104,117,123")
+    assert "--white 255" in fail(*command)
+    succeed(*command, "--white", 255, "--std", 58)
+
+
 def train_on_table(header, rows):
     np.savetxt("table.csv", rows, "%g", ",", header=header, comments="")
     succeed("train", "mnist/mlp", "--data", "table.csv", "--max-steps", 1, "--out", "run")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from zoo.cli import options
+from zoo.cli import options, pixels
 from zoo.errors import ZooError
 
 if TYPE_CHECKING:
@@ -47,14 +47,10 @@ def predict(
         bool, typer.Option("--raw", help="Save the model's named outputs as they are.")
     ] = False,
     labels: Annotated[Path | None, _file(help="Class names, one on each line.")] = None,
-    mean: Annotated[
-        str | None, typer.Option(metavar="R,G,B", help="Subtract this from each pixel.")
-    ] = None,
-    std: Annotated[str | None, typer.Option(metavar="R,G,B", help="Then divide by this.")] = None,
-    white: Annotated[
-        float | None, typer.Option(metavar="X", help="White's value before --mean: 1 or 255.")
-    ] = None,
-    bgr: Annotated[bool, typer.Option("--bgr", help="The model takes blue first.")] = False,
+    mean: pixels.Mean = None,
+    std: pixels.Std = None,
+    white: pixels.White = None,
+    bgr: pixels.Bgr = None,
     batch_size: options.BatchSize = None,
     precision: options.PrecisionOption = None,
     device: options.DeviceOption = options.Device.AUTO,
@@ -71,12 +67,11 @@ def predict(
     _check_output("--features", features, ARRAY_FILES, [model, *inputs])
     if raw and out is None and os.path.lexists(RAW_FILE):
         raise ZooError(f"{RAW_FILE} is there already. Name a file to write or replace with --out.")
-    changes = {"mean": _numbers("--mean", mean), "std": _numbers("--std", std), "scale": white}
-    given = {name: value for name, value in changes.items() if value is not None}
+    changes = pixels.changes(mean, std, white, bgr)
     with options.only_json(as_json), _plain_warnings():
         predictor = load(model, device=device.value, trust_code=trust_code, eager=eager)
-        if given or bgr:
-            predictor.override_preprocessing(**given, **({"order": "bgr"} if bgr else {}))
+        if changes:
+            predictor.override_preprocessing(**changes)
         if labels:
             from zoo.convert.caffe.labels import read_labels
 
@@ -108,13 +103,6 @@ def _check_output(option: str, path: Path | None, endings: Sequence[str], read: 
         raise ZooError(f"Cannot write {path}. Name a file in a folder that you can write to.")
     if os.path.realpath(path) in map(os.path.realpath, read):
         raise ZooError(f"{option} would replace {path}, which is an input. Name another file.")
-
-
-def _numbers(option: str, text: str | None) -> tuple[float, ...] | None:
-    try:
-        return None if text is None else tuple(map(float, text.replace(",", " ").split()))
-    except ValueError:
-        raise ZooError(f"{option} takes numbers such as 0.5,0.5,0.5, not '{text}'.") from None
 
 
 def _autocast(device: str, precision: options.Precision | None) -> AbstractContextManager[object]:

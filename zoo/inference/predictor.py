@@ -78,8 +78,8 @@ class Predictor:
             raise ZooError(f"{self.name} does not take one image. Give `zoo predict --raw` arrays.")
         if not self.signature.is_foreign:
             raise ZooError(
-                f"{self.name} does not say how to prepare an image. Give --mean and --std, "
-                "convert it again with --mean, or give `zoo predict --raw` arrays."
+                f"{self.name} does not say how to prepare an image. Convert it again with --mean, "
+                "or give `zoo predict --raw` arrays."
             )
         warnings.warn(
             f"{self.name} does not say how to prepare an image, so zoo assumes values of 0 to "
@@ -211,6 +211,13 @@ class Predictor:
         for name in {"mean", "std"} & changes.keys():
             values = tuple(changes[name])
             changes[name] = values * base.image_shape[0] if len(values) == 1 else values
+        white, mean = changes.get("scale", base.scale), max(map(abs, changes.get("mean") or [0]))
+        is_misfit = mean > white or (white == 255 and 0 < mean < 1)
+        if is_misfit and base.takes_pictures and "scale" not in changes:
+            raise ZooError(
+                f"A mean of {mean:g} does not suit {self.name}, whose pixels run from 0 to "
+                f"{white:g}. Add --white {255 if mean > white else 1}."
+            )
         if not self.header.preprocessing:  # Half of ImageNet's convention would suit no model.
             changes = {"mean": (0.0,) * len(base.mean), "std": (1.0,) * len(base.std)} | changes
         try:

@@ -46,7 +46,10 @@ def parse_override(text: str) -> Override:
 
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
-        raise ZooError(f"'{text}' is not an override. Write key=value, such as model.depth=32.")
+        advice = " For data, put --data before it." if os.path.lexists(text) else ""
+        raise ZooError(
+            f"'{text}' is not an override. Write key=value, such as model.depth=32.{advice}"
+        )
     key = key.strip()
     verbatim = key.lower() in (*PATH_KEYS, "description", "model", "model.name")
     verbatim |= key.lower() == "freeze" and value != "" and not value.startswith("[")
@@ -67,7 +70,7 @@ def override_recipe(recipe: Recipe, overrides: Sequence[Override], origin: str) 
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     """A recipe's values under keys such as `optimizer.lr`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         is_section = isinstance(value, dict)
         flat |= {f"{name}.{key}": value[key] for key in value} if is_section else {name: value}

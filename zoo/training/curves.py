@@ -38,7 +38,14 @@ def new_figure(width: float, height: float) -> "Figure":
 def save_figure(figure: "Figure", path: Path) -> None:
     if path.suffix.lower() not in FORMATS:
         raise ZooError(f"Cannot draw {path}. Give it one of these endings: {', '.join(FORMATS)}.")
-    with atomic_write(path) as file, warnings.catch_warnings():
+    from matplotlib import rc_context
+
+    # An SVG leaves its text to the viewer, which has fonts for more scripts.
+    with (
+        atomic_write(path) as file,
+        warnings.catch_warnings(),
+        rc_context({"svg.fonttype": "none"}),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # Users' names are in any script.
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=100)
 
@@ -82,6 +89,9 @@ def _draw_panel(axes: "Axes", name: str, curves: Sequence[Curve]) -> None:
     axes.grid(True, alpha=0.3)
     if is_share(name):
         axes.yaxis.set_major_formatter(PercentFormatter(xmax=1))
+        low, high = axes.get_ylim()
+        margin = (high - low) / 50
+        axes.set_ylim(max(low, -margin), min(high, 1 + margin))
     elif min(min(curve.values) for curve in curves) >= 0:
         # One curve's early values can be huge, and would flatten all the rest.
         ceiling = 2 * min(max(curve.values) for curve in curves)

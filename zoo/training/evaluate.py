@@ -57,10 +57,12 @@ def evaluate(
         raise ZooError(f"The task {recipe.task.name} has no picture to draw. Leave --plot out.")
     picture = picture or (None if typed else _run_picture(saved, task))
     scores = _report(task, picture, saved, code)
-    skipped = task.count_skipped()
+    skipped = len(getattr(getattr(data, "test", None), "skipped", ()))
     facts = {"data": data.name, "skipped": skipped, "weights": str(saved.path), "step": header.step}
     facts |= {"precision": task.runtime.precision} | ({"picture": str(picture)} if picture else {})
-    held_out = f", {scores['samples']:,} held-out {task.unit}" if "samples" in scores else ""
+    is_known = data.fingerprint == header.data_fingerprint or data.source == saved.recipe.data
+    unit = f"held-out {task.unit}" if is_known else task.unit
+    held_out = f", {scores['samples']:,} {unit}" if "samples" in scores else ""
     lines = [
         ("Weights", f"{saved.path}" + f", from step {header.step:,}" * bool(header.step)),
         ("Data", data.name + held_out),

@@ -23,6 +23,11 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def _heading(name: str) -> str:
+    """Short enough for a classifier's row to fit in 80 columns."""
+    return name.replace("val_balanced_accuracy", "balanced").replace("_", " ")
+
+
 class Stopwatch:
     def __init__(self) -> None:
         self.restart()
@@ -114,7 +119,7 @@ class Display:
     def row(self, row: Row) -> None:
         self._shown = self._mark({})
         cells = {"epoch": str(row["epoch"]), "    step": str(row["step"])}
-        cells |= {n.replace("_", " "): format_metric(n, row[n]) for n in scores_in(row)}
+        cells |= {_heading(name): format_metric(name, row[name]) for name in scores_in(row)}
         cells[f"{self._trainer.task.unit}/s"] = f"{row['samples_per_second']:,.0f}"
         cells["   time"] = clock(row["seconds"])
         if (headings := [row.get("phase", ""), *cells]) != self._headings:

@@ -1,6 +1,6 @@
 """One update of some parameters: what every task that learns by gradients has in common."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import Any
 
@@ -57,16 +57,6 @@ class Update:
                 means[name] = means[name] + term if name in means else term
         self._step()
         return means
-
-    def descend(self, gradients: Mapping[Tensor, Tensor]) -> None:
-        """Take a step with gradients that were found without autograd, as means over the rows."""
-        pieces = self._division.pieces
-        if len(pieces) > 1:
-            raise RuntimeError("accumulate applies only to gradients that autograd finds")
-        weight = pieces[0].share.weight if pieces else 1.0
-        for parameter, gradient in gradients.items():
-            parameter.grad = self.scaler.scale(_times(gradient, weight))
-        self._step()
 
     def _step(self) -> None:
         """This also drops the gradients, which can then live in the plan's arena."""

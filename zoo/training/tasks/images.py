@@ -34,11 +34,20 @@ class ImageTask(Task):
         whole = open_dataset(recipe.data, trust_code=trusted, split=False)
         if len(whole.train) or not saved.data_fingerprint:
             return whole
+        is_elsewhere = whole.source != saved.recipe.get("data")
         if (divided := whole.divided()).fingerprint == saved.data_fingerprint:
+            if is_elsewhere:
+                note(f"Taking {whole.name} for the run's own data, and scoring its held-out part.")
             return divided
-        if whole.source != saved.recipe.get("data"):
+        rest = whole.held_out_before(saved.held_out_keys or "")
+        if is_elsewhere:
+            if 0 < len(rest.test) < len(whole.test):
+                note(
+                    f"Note: {whole.name} shares file names with the run's own data. If it is a "
+                    "copy, these scores include training images; leave --data out for true ones."
+                )
             return whole
-        if saved.held_out_keys and len((rest := whole.held_out_before(saved.held_out_keys)).test):
+        if len(rest.test):
             note(f"Of the {len(whole.test):,} images there now, scoring those that were held out.")
             return rest
         raise ZooError(
