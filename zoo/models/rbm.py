@@ -133,10 +133,7 @@ class RBM(nn.Module):
         own = visible * self.visible_bias + self.visible.log_base(visible)
         return -own.sum(1) - self.hidden.log_normaliser(drive).sum(1)
 
-    def gibbs(self, visible: Tensor) -> Tensor:
-        """Draw the hidden units, and then the visible ones."""
-        return self.visible.draw(self.visible_drive(self.hidden.draw(self.hidden_drive(visible))))
-
     def forward(self, visible: Tensor) -> Tensor:
         """The reconstruction: the visible units' means, given the hidden units' means."""
-        return self.visible.mean(self.visible_drive(self.hidden.mean(self.hidden_drive(visible))))
+        hidden = self.hidden.mean(self.hidden_drive(visible.flatten(1)))
+        return self.visible.mean(self.visible_drive(hidden)).reshape(visible.shape)

@@ -5,7 +5,7 @@ task:
 model:
   name: gan
 data: mnist
-epochs: 4
+epochs: 15
 batch_size: 64
 optimizer:
   name: adam

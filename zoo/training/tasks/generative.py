@@ -1,6 +1,8 @@
 """What the tasks share that model images and ignore their labels."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, ClassVar
 
 from zoo.datasets import Augmentation, ImageDataset
@@ -34,3 +36,9 @@ class GenerativeTask(ImageTask):
 
     def describe_data(self) -> list[str]:
         return [*super().describe_data(), f"The loss is {self.loss_meaning}"]
+
+    def report(self, picture: Path | None) -> dict[str, Any]:
+        return self.validate(None) | {"samples": len(self.data.test)}
+
+    def report_lines(self, report: Mapping[str, Any]) -> list[tuple[str, str]]:
+        return [("Loss", f"{report['loss']:.4f}: {self.loss_meaning}")]
