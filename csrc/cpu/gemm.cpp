@@ -25,10 +25,13 @@ struct Strip {
   int64_t out_stride;
   int64_t depth;
   bool accumulate;
-  // Fetched a share with each tile: the right-hand factor's next stretch, and the caller's choice.
-  Lines upcoming = {};
+  // The right-hand factor's next stretch, or null. It is fetched evenly, a few bytes with each
+  // step, because a burst would hold up the tile's own loads.
+  const char* upcoming = nullptr;
+  int64_t upcoming_step = 0;
+  // What the caller wants fetched, a share with each tile.
   Lookahead* lookahead = nullptr;
-  int64_t upcoming_share = 0, lookahead_share = 0;
+  int64_t lookahead_share = 0;
 };
 
 template <bool kPaired>
@@ -46,7 +49,6 @@ void tiles(Strip& strip, int64_t count) {
   const int64_t row_stride = strip.row_stride, depth_stride = strip.depth_stride;
   const int64_t right_stride = strip.right_stride, out_stride = strip.out_stride;
   for (; count > 0; --count) {
-    strip.upcoming.fetch(strip.upcoming_share);
     if (strip.lookahead_share) strip.lookahead->fetch(strip.lookahead_share);
     if (strip.depth >= kLongDepth) {
       ZOO_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -58,9 +60,12 @@ void tiles(Strip& strip, int64_t count) {
     Vec sums[kRows][kWide] = {};
     const float *left = strip.left, *right = strip.right;
     const int64_t depth = strip.depth;
+    const char* upcoming = strip.upcoming ? strip.upcoming : reinterpret_cast<const char*>(right);
+    const int64_t upcoming_step = strip.upcoming_step;
     if (depth < 1) __builtin_unreachable();
 #pragma GCC unroll 2
     for (int64_t k = 0; k < depth; ++k) {
+      __builtin_prefetch(upcoming += upcoming_step, 0, 2);
       Vec factors[kWide];
       ZOO_UNROLL for (int j = 0; j < kWide; ++j) factors[j] = load(right + j * kLanes);
       ZOO_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -78,6 +83,7 @@ void tiles(Strip& strip, int64_t count) {
         store(out + j * kLanes, accumulate ? sums[i][j] + load(out + j * kLanes) : sums[i][j]);
       }
     }
+    strip.upcoming = upcoming;
     strip.left += kRows * row_stride;
     strip.out = out;
   }
@@ -105,7 +111,9 @@ ZOO_INLINE void run_strip(Strip& strip, int64_t rows, int64_t columns) {
   // Tiles of two neighbouring heights cover the rows, so that no short one is left at the end.
   const uint32_t tallest = most_rows(vectors), count = (uint32_t(rows) + tallest - 1) / tallest;
   const uint32_t height = uint32_t(rows) / count, taller = uint32_t(rows) % count;
-  if (strip.upcoming.count) strip.upcoming_share = uint32_t(strip.upcoming.count) / count + 1;
+  if (strip.upcoming) {
+    strip.upcoming_step = (uint32_t(strip.right_stride) * sizeof(float) + count - 1) / count;
+  }
   if (taller) by_height[height](strip, taller);
   by_height[height - 1](strip, count - taller);
 }
@@ -164,8 +172,8 @@ void multiply_floats(Product product, Left left, Right right, float* out, int64_
       panel += right.panel_stride;
       if (is_packed && depth >= kLongDepth) {
         const bool wraps = column + kPanel >= product.columns && k + step < product.depth;
-        strip.upcoming = {wraps ? right.data + (k + step) * right.depth_stride : panel,
-                          depth * right.depth_stride / kLineFloats};
+        strip.upcoming = reinterpret_cast<const char*>(
+            wraps ? right.data + (k + step) * right.depth_stride : panel);
       }
       strip.lookahead = product.lookahead;
       strip.lookahead_share = share;
@@ -213,8 +221,7 @@ void multiply_pairs(Product product, Left left, Right right, float* out, int64_t
         if (right.is_paired) {
           strip.right = panel + k.start / 2 * right.depth_stride;
           strip.right_stride = right.depth_stride;
-          strip.upcoming = {strip.right + right.panel_stride,
-                            depth * right.depth_stride / kLineFloats};
+          strip.upcoming = reinterpret_cast<const char*>(strip.right + right.panel_stride);
         } else {
           pair_rows(right_pairs, kPanel, panel + k.start * right.depth_stride, right.depth_stride,
                     k.size, columns);

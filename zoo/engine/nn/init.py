@@ -110,7 +110,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
         raise ValueError(f"dirac_: shape {tensor.shape} is not a convolution's, in {groups} groups")
     values = np.zeros(tensor.shape, np.float32)
     identity = np.eye(len(tensor) // groups, tensor.shape[1])
-    values[(..., *(size // 2 for size in tensor.shape[2:]))] = np.tile(identity, (groups, 1))
+    centre = tuple(size // 2 for size in tensor.shape[2:])
+    values.transpose(*range(2, tensor.ndim), 0, 1)[centre] = np.tile(identity, (groups, 1))
     return _assign(tensor, values)
 
 

@@ -74,8 +74,8 @@ def _taps(
     pixels = np.arange(new)
     if mode not in _RANKS:
         # In float32, as in PyTorch: the rounding decides the pixels that lie on a boundary.
-        centres = (pixels + 0.5 * (mode == "nearest-exact")).astype(np.float32)
-        return [(np.floor(centres * np.float32(1 / factor)), None)]
+        places = (pixels + 0.5 * (mode == "nearest-exact")).astype(np.float32)
+        return [(np.floor(places * np.float32(1 / factor)), None)]
     centres = (
         pixels * (old - 1) / max(new - 1, 1) if align_corners else (pixels + 0.5) / factor - 0.5
     )
@@ -88,4 +88,5 @@ def _taps(
 def _cubic(distance: NDArray[Any], a: float = -0.75) -> NDArray[Any]:
     """Keys' cubic convolution kernel, up to a distance of 2."""
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
-    return np.where(distance <= 1, near, a * (distance - 1) * (distance - 2) ** 2)
+    far = a * (distance - 1) * (distance - 2) ** 2
+    return np.asarray(np.where(distance <= 1, near, far))
