@@ -56,6 +56,15 @@ def test_an_unusable_machine(tmp_path, variables, words):
 
 
 @needs_emulator
+def test_auto_says_why_it_leaves_a_gpu_unused(tmp_path):
+    variables = os.environ | {"ZOO_CUDA": "emulated", "ZOO_EMULATED_DRIVER": "12040"}
+    variables.pop("CUDA_VISIBLE_DEVICES", None)
+    command = process_arguments("train", "mnist/mlp", "--data", "digits", "--max-steps", 1)
+    done = subprocess.run(command, env=variables, cwd=tmp_path, capture_output=True, check=True)
+    assert b"Using the CPU, because the NVIDIA driver is too old" in done.stderr
+
+
+@needs_emulator
 def test_out_of_memory_names_a_batch_that_fits(tmp_path):
     small = {"ZOO_EMULATED_BYTES": str(12 << 20)}
     message = refusal(tmp_path, "depth=8", "--batch-size", 1024, **small)

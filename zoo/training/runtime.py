@@ -1,5 +1,7 @@
 """Where and how steps are computed."""
 
+import os
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -24,9 +26,15 @@ def choose_device(name: str, workers: int | None = None, gpus: int | None = None
         return "cpu"
     if engine.cuda.is_available():
         return "cuda"
-    if name == "cuda" or gpus:
-        engine.cuda.set_device(0)  # Raises the reason why there is none.
-        return "cuda"
+    is_needed = name == "cuda" or gpus
+    if is_needed or engine.cuda.runtime.has_driver():
+        try:
+            engine.cuda.set_device(0)  # Raises the reason why there is none.
+        except engine.cuda.CudaError as error:
+            if is_needed:
+                raise
+            if os.environ.get("CUDA_VISIBLE_DEVICES") != "":  # Or the user has hidden them.
+                print(f"Using the CPU, because {error}", file=sys.stderr)
     return "cpu"
 
 

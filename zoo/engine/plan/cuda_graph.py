@@ -43,12 +43,15 @@ class CudaGraph(Executable):
                 stamps = [cuda.Timestamp()]
                 self._enqueue(arena, lambda: stamps.append(cuda.Timestamp()))
                 seconds += [end.seconds_since(start) for start, end in pairwise(stamps)]
-            elif self._captured_at == arena:  # It moves when it grows.
-                self._graph.launch()
-            else:
+            elif self._graph is None:
                 # The libraries set themselves up in their first calls, which a capture may forbid.
                 self._enqueue(arena)
                 self._capture(arena)
+            else:
+                # An arena may grow on one rank alone, and NCCL needs all ranks in a graph or none.
+                if self._captured_at != arena:
+                    self._capture(arena)
+                self._graph.launch()
             for position, buffer in self._outgoing:
                 cuda.copy(addresses[position], arena + self._spots[buffer][1], buffer.nbytes)
 
