@@ -136,6 +136,16 @@ def test_a_mean_image_is_cropped_with_the_photograph(tmp_path):
     assert_close(prepare(["photo.png"], preprocessing), wanted)
 
 
+def test_a_stage_picks_layers_and_raw_outputs_keep_the_size_of_an_image(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
+    Image.fromarray(pixels).save("photo.png")
+    net = source("x", 1, 3, 4, 4) + layer("ReLU", settings='include { stage: "val" }')
+    paths = write_net(tmp_path, net + layer("AbsVal", settings='include { stage: "deploy" }'))
+    succeed("convert", "caffe", *paths, "-o", "m.onnx", "--stage", "deploy", "--mean", "9,99,199")
+    succeed("predict", "m.onnx", "photo.png", "--raw", "-o", "y.npy")
+    assert_close(np.load("y.npy"), abs(pixels[..., ::-1] - [9, 99, 199]).transpose(2, 0, 1)[None])
+
+
 def test_ssd_takes_its_names_from_a_label_map():
     Path("labels.txt").write_text(
         "\ufeff" + "".join(f'item {{ name: "c{n}" label: {n} }}\r\n' for n in (1, 0, 3, 2))

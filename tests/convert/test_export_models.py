@@ -44,7 +44,8 @@ def save(path, name, task, settings, side):
         for module in model.modules():
             if isinstance(module, engine.nn.BatchNorm2d):
                 module.momentum = 1.0
-                # With half its units off, a random deep net magnifies rounding errors.
+                # With half its units off, a random deep net magnifies rounding errors
+                # past the tolerance: see test_export_rounding.py.
                 engine.nn.init.constant_(module.bias, 1)
         with engine.no_grad():
             model(engine.rand(6, 3, side, side))

@@ -77,7 +77,7 @@ def test_functions_cannot_grow_without_end(calls, message):
     ("content", "message"),
     [
         (None, "Cannot read"),
-        (b"", "not an ONNX model"),
+        (b"", "is empty"),
         (b'name: "net"\nlayer { }\n', "not an ONNX model"),
         (classifier().SerializeToString()[:500], "cut short"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),

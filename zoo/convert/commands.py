@@ -1,6 +1,5 @@
 """The work of `zoo convert`: convert, check, write, and sum up."""
 
-import math
 import os
 import re
 from collections import Counter
@@ -68,7 +67,7 @@ def convert_caffe(
     conversion.save(out)
     summary = summarise(out, file, conversion.facts, conversion.preprocessing)
     summary.layers, summary.unused_weights = conversion.layers, conversion.unused_weights
-    summary.check, summary.notes = agreements, conversion.notes
+    summary.check, summary.notes = agreements, [*conversion.notes, *summary.notes]
     return summary
 
 
@@ -116,14 +115,17 @@ def convert_onnx(
 
 def summarise(out: Path, file: OnnxFile, facts: ModelFacts, preprocessing: str) -> Summary:
     graph = file.outline.graph
+    inputs = declared_shapes(graph.input)
+    is_fixed = all(sizes and isinstance(sizes[0], int) for sizes in inputs.values())
     return Summary(
         str(out),
-        inputs=declared_shapes(graph.input),
+        inputs=inputs,
         outputs=declared_shapes(graph.output),
         layers=Counter(node.op_type for node in graph.node if node.op_type != "Constant"),
-        weights=sum(math.prod(tensor.dims) for tensor in graph.initializer),
+        weights=sum(array.size for array in file.arrays.values()),
         classes=len(facts.classes),
         preprocessing=preprocessing,
+        notes=["The first axis is not free, as the graph works at only that size"] * is_fixed,
     )
 
 
