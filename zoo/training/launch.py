@@ -4,7 +4,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 
 from zoo.engine import distributed as dist
@@ -45,6 +45,20 @@ def job(
             dist.barrier()
     except dist.DistributedError as error:
         raise ZooError(str(error)) from error
+
+
+@contextmanager
+def preparing() -> Iterator[None]:
+    """For what precedes `job`. A rank that fails here still joins, or the rest would wait on it."""
+    try:
+        yield
+    except Exception:
+        if not in_job():
+            raise
+        with _as_rank():
+            with suppress(dist.DistributedError):
+                dist.init_process_group()
+            raise
 
 
 def _start(ranks: int, on_gpus: bool, timeout: float, arguments: Sequence[str] | None) -> int:
