@@ -15,6 +15,7 @@ from zoo.bench import ranks
 from zoo.bench.projection import Link, waiting_seconds
 from zoo.bench.scaling_tables import print_scaling
 from zoo.engine.distributed import BucketTime
+from zoo.engine.distributed.launcher import find_mpiexec
 
 QUICK = ("--batch-size", 2, "--seconds", 0, "--precision", "fp32", "--threads", 1)
 RBM_BYTES = 4 * (784 * 500 + 784 + 500)
@@ -32,28 +33,22 @@ def launched(folder, *arguments, **variables):
 
 @needs_mpi
 def test_three_workers_two_strategies_and_a_projection(tmp_path):
-    options = (
-        "--strategy",
-        "allreduce,server",
-        "--project",
-        16,
-        "--out",
-        "a.json",
-        "--plot",
-        "a.png",
-    )
+    options = ["--strategy", "allreduce,server-async", "--project", 16]
+    options += ["--out", "a.json", "--plot", "a.png"]
     found, _ = launched(tmp_path, "rbm", "--workers", 3, *options)
     rows = found["results"]
     assert [(row["strategy"], row["workers"], row["projected"]) for row in rows] == [
         *(("allreduce", size, size > 3) for size in (1, 2, 3, 4, 8, 16)),
-        *(("server", size, False) for size in (1, 2, 3)),
+        *(("server-async", size, False) for size in (1, 2, 3)),
     ]
     for row in rows:
         assert row["speedup"] == pytest.approx(
             row["samples_per_second"] / rows[0]["samples_per_second"]
         )
         assert row["efficiency"] == pytest.approx(row["speedup"] / row["workers"])
-        assert (row["waiting"] > 0) == (row["workers"] > 1)
+    assert [row["waiting"] > 0 for row in rows[:6]] == [False, *[True] * 5]
+    # What the servers do in the background is on the clock too.
+    assert rows[7]["bytes_sent"] > RBM_BYTES / 2
     assert [row["bytes_sent"] for row in rows[:3]] == [0, RBM_BYTES, RBM_BYTES * 4 // 3]
     assert json.loads((tmp_path / "a.json").read_text()) == found
     assert Image.open(tmp_path / "a.png").format == "PNG"
@@ -61,8 +56,22 @@ def test_three_workers_two_strategies_and_a_projection(tmp_path):
     console = Console(width=80)
     with console.capture() as text:
         print_scaling(console, found)
-    assert sum(line.rstrip().endswith("projection") for line in text.get().splitlines()) == 3
+    assert sum(line.startswith(" projection") for line in text.get().splitlines()) == 3
     assert "error against the two-worker run" in text.get()
+    compared = report("compare", tmp_path / "a.json", tmp_path / "a.json")["rows"]
+    assert [row["figure"] for row in compared] == ["samples_per_second"] * 6
+
+
+@needs_mpi
+@pytest.mark.parametrize("command", ["bench", "train"])
+def test_a_rank_that_fails_before_it_joins_ends_the_job(tmp_path, command):
+    good, bad = (process_arguments(command, name, "--device", "cpu") for name in ("rbm", "rbn"))
+    good += ["--data", "digits"] * (command == "train")
+    job = [find_mpiexec(), "-n", "1", *good, ":", "-n", "1", *bad]
+    done = subprocess.run(job, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert done.returncode != 0
+    assert done.stderr.count("Did you mean 'rbm'") == 1
+    assert "because rank 1 " in done.stderr
 
 
 @needs_mpi
@@ -123,7 +132,11 @@ def test_a_given_link_needs_no_second_worker():
         (("--latency", 5), "Add --project"),
         (("allreduce", "rbm"), "no other workload"),
         (("allreduce", "--workers", 1), "two ranks or more"),
-        (("--plot", "chart.svg"), ".png"),
+        (("--plot", "chart.bmp"), ".png"),
+        (("--plot", "same.png", "--out", "./same.png"), "both name"),
+        (("--out", f"{__file__}/a.json"), "Cannot write"),
+        (("--workers", 2, "--gpus", 2), "not both"),
+        (("--strategy", "all,servre"), "Did you mean 'server'"),
         (("--out", __file__), "never overwritten"),
         (("--out", "no/such/folder.json"), "Cannot write"),
     ],
@@ -162,7 +175,11 @@ def test_sizes_double_and_fill_machines_first():
     ],
 )
 def test_slow_ranks_and_machines_are_named(seconds, machines, notes):
-    assert ranks.stragglers(seconds, machines) == notes
+    assert ranks.stragglers([[one] for one in seconds], machines) == notes
+
+
+def test_a_rank_with_one_quick_round_is_not_called_slow():
+    assert ranks.stragglers([[1, 1, 1], [1.5, 1, 1.5]], "aa") == []
 
 
 @pytest.fixture

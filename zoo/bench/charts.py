@@ -40,6 +40,8 @@ def _speed(axes: "Axes", rows: list[Report]) -> None:
 
 
 def _scaling(axes: "Axes", rows: list[Report]) -> None:
+    from matplotlib.ticker import LogLocator
+
     sizes = sorted({row["workers"] for row in rows})
     ideal = [size * rows[0]["samples_per_second"] for size in sizes]
     axes.plot(sizes, ideal, ":", color="grey", label="linear")
@@ -56,16 +58,20 @@ def _scaling(axes: "Axes", rows: list[Report]) -> None:
     if sizes[-1] > 8:
         axes.set(xscale="log", yscale="log")
         axes.minorticks_off()
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:,.10g}")
     else:
         axes.set_ylim(0)
     axes.set_xticks(sizes, list(map(str, sizes)))
     axes.grid(True, alpha=0.3)
-    axes.legend()
+    axes.legend(fontsize="small")
 
 
 def _all_reduce(axes: "Axes", rows: list[Report]) -> None:
-    axes.semilogx([r["bytes"] for r in rows], [r["bus_gb_per_second"] for r in rows], "o-")
-    axes.set(
-        xlabel=f"bytes, among {rows[0]['workers']} ranks", ylabel="bus bandwidth, GB/s", ylim=0
-    )
+    sizes, right = [row["bytes"] for row in rows], axes.twinx()
+    axes.semilogx(sizes, [row["bus_gb_per_second"] for row in rows], "o-", color="C0")
+    axes.set(xlabel=f"bytes, among {rows[0]['workers']} ranks", ylim=0)
+    axes.set_ylabel("bus bandwidth, GB/s", color="C0")
     axes.grid(True, alpha=0.3)
+    right.loglog(sizes, [row["latency_us"] for row in rows], "s--", color="C1")
+    right.set_ylabel("latency, microseconds", color="C1")

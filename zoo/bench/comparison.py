@@ -20,9 +20,11 @@ def compare_reports(old_path: Path, new_path: Path, tolerance: float) -> Report:
     rows, unlike = [], list(_differences("", _setup(old), _setup(new)))
     for name in (name for name in before if name in after):
         settings = ({key: side[name].get(key) for key in SETTINGS} for side in (before, after))
-        unlike += _differences(f"{name}: ", *settings)
+        unlike += _differences(f"{before[name].get('workload')}: ", *settings)
         for key, is_rate in FIGURES.items():
-            if key in before[name] and key in after[name]:
+            # A scaling run's cases share a process, so its peak depends on what came before.
+            is_own = key != "peak_mb" or "strategy" not in before[name]
+            if is_own and key in before[name] and key in after[name]:
                 then, now = (
                     _number(before[name], key, old_path),
                     _number(after[name], key, new_path),
@@ -38,7 +40,7 @@ def compare_reports(old_path: Path, new_path: Path, tolerance: float) -> Report:
     return {
         "tolerance": tolerance,
         "rows": rows,
-        "unlike": unlike,
+        "unlike": list(dict.fromkeys(unlike)),
         "unmatched": [name for name in before | after if (name in before) != (name in after)],
         "ok": not any(row["worse"] for row in rows),
     }

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from statistics import median
+from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
@@ -14,8 +14,6 @@ from zoo import engine
 from zoo.bench.process import Worker, start_worker
 from zoo.bench.worker import TORCH_TUNED, Job
 from zoo.engine import distributed as dist
-
-WARM_UP_STEPS = 2
 
 
 class Round(NamedTuple):
@@ -39,18 +37,20 @@ def machines_first(machines: Sequence[str]) -> list[int]:
 
 def time_rounds(mean_step: Callable[[int], float], seconds: float, rounds: int) -> list[Round]:
     """`mean_step(count)` takes that many steps, and returns the time of one."""
-    first = [mean_step(1) for _ in range(WARM_UP_STEPS)]
-    count = max(1, round(seconds / rounds / max(dist.all_gather_object(first[-1]))))
-    timed = []
+    mean_step(1)  # It traces.
+    count = max(1, round(seconds / rounds / max(dist.all_gather_object(mean_step(1)))))
+    # `server-async` leaves work in the background, which any exchange of ours would finish off the
+    # clock. So one more step leads in, and nothing comes between the rounds.
+    mean_step(1)
+    own = []
     for _ in range(rounds):
-        dist.barrier()
-        before = dist.traffic()
-        own = mean_step(count)
-        after, share = dist.traffic(), count * dist.get_world_size()
-        waiting, sent = dist.sum_numbers(
-            [after.seconds_waiting - before.seconds_waiting, after.bytes_sent - before.bytes_sent]
-        )
-        timed.append(Round(max(dist.all_gather_object(own)), waiting / share, sent / share, count))
+        before, step, after = dist.traffic(), mean_step(count), dist.traffic()
+        waited = after.seconds_waiting - before.seconds_waiting
+        own.append((step, waited / count, (after.bytes_sent - before.bytes_sent) / count))
+    timed = []
+    for of_ranks in zip(*dist.all_gather_object(own), strict=True):
+        steps, waits, sent = zip(*of_ranks, strict=True)
+        timed.append(Round(max(steps), fmean(waits), fmean(sent), count))
     return timed
 
 
@@ -92,13 +92,18 @@ def _meeting_place(stack: ExitStack) -> str:
         return f"tcp://{machines[0]}:{free.getsockname()[1]}"
 
 
-def stragglers(seconds: Sequence[float], machines: Sequence[str], margin: float = 0.1) -> list[str]:
-    """The ranks whose steps alone take longer than the others'; a machine, if all of its do."""
-    slow = {}
+def stragglers(
+    rounds: Sequence[Sequence[float]], machines: Sequence[str], margin: float = 0.1
+) -> list[str]:
+    """The ranks whose steps alone take longer than the others'; a machine, if all of its do.
+
+    A rank must be slow in every one of its `rounds`, so that a moment's noise accuses none.
+    """
+    seconds, slow = list(map(median, rounds)), {}
     for rank, own in enumerate(seconds):
         elsewhere = [s for s, m in zip(seconds, machines, strict=True) if m != machines[rank]]
         others = elsewhere or [*seconds[:rank], *seconds[rank + 1 :]]
-        if others and own > (1 + margin) * median(others):
+        if others and min(rounds[rank]) > (1 + margin) * median(others):
             slow[rank] = own / median(others) - 1
     notes = []
     for machine, count in Counter(machines).items():

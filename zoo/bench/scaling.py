@@ -1,10 +1,11 @@
 """How throughput grows with the number of workers. Every rank of the job calls these functions."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from zoo.bench import ranks
@@ -32,7 +33,6 @@ class Study:
     """`latency` (seconds) and `bandwidth` (bytes a second) replace the measured link's."""
 
     strategies: Sequence[str]
-    most_workers: int | None = None
     project: int | None = None
     latency: float | None = None
     bandwidth: float | None = None
@@ -49,16 +49,16 @@ class Study:
     def has_link(self) -> bool:
         return self.latency is not None and self.bandwidth is not None
 
-    def sizes(self) -> list[int]:
-        return ranks.doubling(
-            min(dist.get_world_size(), self.most_workers or dist.get_world_size())
-        )
+
+def _sizes() -> list[int]:
+    return ranks.doubling(dist.get_world_size())
 
 
 def _among(size: int, work: Callable[[], Any]) -> Any:
     """What `work` gives on rank 0, when only the first `size` ranks do it. The rest sleep."""
     with dist.subset(ranks.machines_first(dist.get_machines())[:size]) as is_member:
         result = work() if is_member else None
+        gc.collect()  # Or the models and plans of earlier cases would fill the memory.
     return dist.broadcast_object(result)
 
 
@@ -76,21 +76,18 @@ def _timing(rounds: Sequence[Round]) -> tuple[float, Report]:
     return median(times), {"steps": sum(one.steps for one in rounds), "spread": spread}
 
 
-def run_all_reduce(settings: Settings, study: Study, say: Say) -> Report:
-    size = study.sizes()[-1]
+def run_all_reduce(settings: Settings, say: Say) -> Report:
+    size = dist.get_world_size()
     if size == 1:
         raise ZooError("An all-reduce needs two ranks or more. Add --workers 2, or use more GPUs.")
     results = []
     for nbytes in MESSAGE_BYTES:
         say(f"allreduce: {nbytes:,} bytes")
         seconds, quality = _timing(_all_reduce(nbytes, size, settings, len(MESSAGE_BYTES)))
+        row = {"workload": "allreduce", "device": settings.device, "workers": size, "bytes": nbytes}
+        bandwidth = bus_bytes(nbytes, size) / seconds / 1e9
         results.append(
-            {"workload": "allreduce", "device": settings.device, "workers": size, "bytes": nbytes}
-            | {
-                "latency_us": 1e6 * seconds,
-                "bus_gb_per_second": bus_bytes(nbytes, size) / seconds / 1e9,
-            }
-            | quality
+            {**row, "latency_us": 1e6 * seconds, "bus_gb_per_second": bandwidth, **quality}
         )
     return make_report("allreduce", _machine(settings), results, seconds=settings.seconds)
 
@@ -103,20 +100,19 @@ def _all_reduce(nbytes: int, size: int, settings: Settings, shares: int) -> list
 def run_scaling(
     workloads: Sequence[Workload], settings: Settings, study: Study, say: Say
 ) -> Report:
-    sizes, parts = study.sizes(), {}
-    if study.project and sizes == [1] and not study.has_link:
+    is_alone = dist.get_world_size() == 1
+    if study.project and is_alone and not study.has_link:
         raise ZooError("With one rank there is no link to measure. Add --latency and --bandwidth.")
     if settings.against_torch and any(workload.task == "rbm" for workload in workloads):
         raise ZooError("DistributedDataParallel cannot run rbm, whose step has no backward pass.")
-    results, slow = [], []
-    for workload in workloads:
-        job = settings.job(workload)
-        alone = _each_alone(job, settings.seconds, say) if sizes[-1] > 1 else []
-        slow += [
-            f"{job.workload}: {note}"
-            for note in ranks.stragglers(alone, dist.get_machines()[: len(alone)])
-        ]
-        results += _measure(job, settings, study, alone, say)
+    results, slow, parts = [], [], {}
+    for job in map(settings.job, workloads):
+        try:
+            alone = _each_alone(job, settings.seconds, say) if not is_alone else []
+            results += _measure(job, settings, study, alone, say)
+        except FloatingPointError as error:
+            raise ZooError(f"{job.workload}: {error}. Try another --batch-size.") from error
+        slow += [f"{job.workload}: {note}" for note in ranks.stragglers(alone, dist.get_machines())]
     if study.project:
         parts["projection"] = _project(results, workloads, settings, study)
     return make_report(
@@ -124,12 +120,13 @@ def run_scaling(
     )
 
 
-def _each_alone(job: Job, seconds: float, say: Say) -> list[float]:
-    """Each rank's step while all run at once and share nothing."""
+def _each_alone(job: Job, seconds: float, say: Say) -> list[list[float]]:
+    """Each rank's step in each round, while all run at once and share nothing."""
     say(f"{job.workload}: every rank alone")
     with dist.subset([]):
         rounds = ranks.time_rounds(Runner(job).mean_step, seconds / 2, ROUNDS_A_PASS)
-    return list(map(float, dist.all_gather_object(_timing(rounds)[0])))
+        gc.collect()
+    return dist.all_gather_object([one.seconds for one in rounds])
 
 
 def _pass(job: Job, side: str, seconds: float) -> tuple[list[Round], int]:
@@ -143,14 +140,14 @@ def _pass(job: Job, side: str, seconds: float) -> tuple[list[Round], int]:
 
 
 def _measure(
-    job: Job, settings: Settings, study: Study, alone: list[float], say: Say
+    job: Job, settings: Settings, study: Study, alone: list[list[float]], say: Say
 ) -> list[Report]:
     sides = [*study.strategies, *[DDP] * settings.against_torch]
 
     def case(side: str, size: int) -> tuple[str, int]:
         return (sides[0] if size == 1 and side != DDP else side), size  # One worker shares nothing.
 
-    cases = list(dict.fromkeys(case(side, size) for size in study.sizes() for side in sides))
+    cases = list(dict.fromkeys(case(side, size) for size in _sizes() for side in sides))
     rounds: dict[tuple[str, int], list[Round]] = defaultdict(list)
     peaks: dict[tuple[str, int], int] = {}
     # There and back, so that a drifting clock favours no case.
@@ -163,19 +160,17 @@ def _measure(
     results = []
     for side in sides:
         single, _ = _timing(rounds[case(side, 1)])
-        for size in study.sizes():
+        for size in _sizes():
             timed = rounds[case(side, size)]
             seconds, quality = _timing(timed)
             waiting = median(one.waiting / one.seconds for one in timed)
             if job.device == "cuda" and size > 1:  # The waiting is inside the graph.
-                waiting = max(1 - median(alone) / seconds, 0)
+                waiting = max(1 - median(map(median, alone)) / seconds, 0)
             row = _row(job, side, size, seconds, single) | quality
             row["peak_mb"] = peaks[case(side, size)] / 1e6
             if side != DDP:
-                row |= {
-                    "waiting": waiting,
-                    "bytes_sent": round(median(r.bytes_sent for r in timed)),
-                }
+                sent = round(fmean(one.bytes_sent for one in timed))
+                row |= {"waiting": waiting, "bytes_sent": sent}
             if side != DDP and settings.against_torch:
                 row["speed_ratio"] = _timing(rounds[DDP, size])[0] / seconds
             results.append(row)
@@ -203,12 +198,13 @@ def _project(
 ) -> Report:
     """Add projected rows to `results`, and return the link and the method's errors."""
     assert study.project
-    largest = study.sizes()[-1]
+    largest = dist.get_world_size()
     links = {size: _measure_link(size, settings) for size in {2, largest} if 1 < size <= largest}
     link = links.get(largest, Link(0, 0))
     link = Link(
         link.latency if study.latency is None else study.latency, study.bandwidth or link.bandwidth
     )
+    sizes = [size for size in ranks.doubling(study.project) if size > largest]
     errors = []
     for job in map(settings.job, workloads):
         for strategy in (name for name in study.strategies if name in PROJECTED_STRATEGIES):
@@ -216,35 +212,33 @@ def _project(
                 dist.BucketTime(*entry) for entry in _among(1, partial(_timeline, job, strategy))
             ]
             own = [r for r in results if (r["workload"], r["strategy"]) == (job.workload, strategy)]
-            single, last = (
-                row["workers"] * job.batch_size / row["samples_per_second"]
-                for row in (own[0], own[-1])
-            )
+            single, last = _step_seconds(own[0]), _step_seconds(own[-1])
+            busy = last * (1 - own[-1]["waiting"])
             if largest > 1:
                 guess = single + waiting_seconds(timeline, links[2], 2)
-                error = 2 * job.batch_size / guess / own[1]["samples_per_second"] - 1
+                error = _step_seconds(own[1]) / guess - 1
                 errors.append({"workload": job.workload, "strategy": strategy, "error": error})
                 last -= waiting_seconds(timeline, links[largest], largest)
             # What the largest run lost besides waiting for the link is lost at every larger size.
             computing = max(last, single)
             after = results.index(own[-1]) + 1
-            for size in (
-                size for size in reversed(ranks.doubling(study.project)) if size > largest
-            ):
-                waited = waiting_seconds(timeline, link, size)
-                row = _row(job, strategy, size, computing + waited, single)
-                row |= {
-                    "projected": True,
-                    "waiting": waited / (computing + waited),
-                    "peak_mb": None,
-                }
-                results.insert(after, row)
+            for place, size in enumerate(sizes, after):
+                seconds = computing + waiting_seconds(timeline, link, size)
+                waiting = 1 - min(busy, computing) / seconds
+                row = _row(job, strategy, size, seconds, single)
+                results.insert(
+                    place, row | {"projected": True, "waiting": waiting, "peak_mb": None}
+                )
     return {
         "latency_us": 1e6 * link.latency,
         "gb_per_second": link.bandwidth / 1e9,
         "given": [name for name in ("latency", "bandwidth") if getattr(study, name) is not None],
         "errors_at_two_workers": errors,
     }
+
+
+def _step_seconds(row: Report) -> float:
+    return float(row["workers"] * row["batch_size"] / row["samples_per_second"])
 
 
 def _measure_link(size: int, settings: Settings) -> Link:

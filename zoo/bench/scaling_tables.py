@@ -32,8 +32,9 @@ def print_scaling(console: Console, report: Report) -> None:
                     *[ratio] * compared,
                 )
             table.add_section()
-        each = f"{setting(report['machine'], rows[0])} , batch {rows[0]['batch_size']}, each"
-        parts += [f"{workload} on {each}", table]
+        machine, batch = report["machine"], rows[0]["batch_size"]
+        place = f"{machine['machines']} machines with " * (machine["machines"] > 1)
+        parts += [f"{workload} on {place}{setting(machine, rows[0])}, batch {batch} each", table]
     print_parts(console, *parts, *_projection_notes(report), *_notes(report))
 
 
@@ -43,11 +44,16 @@ def _projection_notes(report: Report) -> Iterator[str]:
     latency, bandwidth = (
         "given" if name in projection["given"] else "measured" for name in ("latency", "bandwidth")
     )
-    yield (
-        f"Projections are estimates, for a link of {figure(projection['latency_us'])} us "
-        f"({latency}) and {projection['gb_per_second']:.3g} GB/s ({bandwidth}). They start from "
-        "the largest run that was measured."
-    )
+    if any(row["projected"] for row in report["results"]):
+        yield (
+            f"Projections are estimates, for a link of {figure(projection['latency_us'])} us "
+            f"({latency}) and {projection['gb_per_second']:.3g} GB/s ({bandwidth}). They start "
+            "from the largest run that was measured."
+        )
+        if len(projection["given"]) < 2 and report["machine"]["machines"] == 1:
+            yield "The link was measured inside one machine. A network is likely to be slower."
+    else:
+        yield "Nothing is projected, because the measured sizes reach --project."
     for check in projection["errors_at_two_workers"]:
         yield (
             f"From one worker, the error against the two-worker run of {check['workload']} with "
@@ -60,7 +66,7 @@ def _projection_notes(report: Report) -> Iterator[str]:
 def _notes(report: Report) -> Iterator[str]:
     machine, rows = report["machine"], [r for r in report["results"] if not r.get("projected")]
     for note in report.get("slow", ()):
-        yield f"Slower than the rest, on {note}."
+        yield f"In {note} than the rest."
     most = max(row["workers"] for row in rows)
     if "gpu" not in machine and most * machine["threads"] > machine["cores"]:
         yield f"{most} workers shared {counted(machine['cores'], 'core')}, so they could not scale."

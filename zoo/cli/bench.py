@@ -4,12 +4,15 @@ import os
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from zoo.cli import options
 from zoo.errors import ZooError
+
+if TYPE_CHECKING:
+    from zoo.bench.scaling import Study
 
 
 class Peer(StrEnum):
@@ -57,7 +60,9 @@ def bench(
     gpus: Annotated[int | None, _count("Measure 1, 2, 4... up to N GPUs.")] = None,
     strategy: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME,...", help="Ways to share gradients, such as allreduce,server."),
+        typer.Option(
+            metavar="NAME,...", help="Ways to share gradients: allreduce,server... or all."
+        ),
     ] = None,
     project: Annotated[int | None, _count("Also estimate the scaling up to N workers.")] = None,
     latency: Annotated[
@@ -75,54 +80,90 @@ def bench(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the report, for `zoo compare`.")
     ] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a chart, as PNG.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw a chart: PNG, SVG or PDF.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Measure training speed and memory, and how they scale with workers."""
-    from zoo.bench.scaling import Study, run_all_reduce, run_scaling
+    from zoo.bench.scaling import run_all_reduce, run_scaling
     from zoo.bench.suite import Settings, run_suite
     from zoo.bench.workloads import WORKLOADS, find_workload
     from zoo.engine import distributed
     from zoo.training import launch
-    from zoo.training.runtime import choose_device
 
-    names = [name.lower() for name in workloads or ()]
-    is_link = "allreduce" in names
-    if is_link and (len(names) > 1 or against or strategy or project):
-        raise ZooError("allreduce takes no other workload, --against, --strategy or --project.")
-    if not project and (latency, bandwidth) != (None, None):
-        raise ZooError("--latency and --bandwidth describe a link for --project. Add --project N.")
-    is_scaling = bool(workers or gpus or strategy or project or launch.in_job())
-    usual = ["resnet50"] if is_scaling else WORKLOADS
-    chosen = [] if is_link else [find_workload(name) for name in dict.fromkeys(names or usual)]
-    strategies = [
-        name.strip().lower() for text in strategy or ["allreduce"] for name in text.split(",")
-    ]
-    study = Study(
-        list(distributed.STRATEGIES if "all" in strategies else dict.fromkeys(strategies)),
-        gpus,
-        project,
-        latency and latency / 1e6,
-        bandwidth and bandwidth * 1e9,
-    )
-    gpus = gpus and _usable_gpus(gpus)
-    place = choose_device(device.value, workers, gpus)
-    settings = Settings(place, precision.value, batch_size, seconds, against is Peer.torch)
-    _check_files(out, plot)
-    if not (workers or gpus or launch.in_job()) and (is_link or is_scaling) and not study.has_link:
-        # The fewest that have a link.
-        workers, gpus = (None, _usable_gpus(2)) if place == "cuda" else (2, None)
+    with launch.preparing():
+        names = [name.lower() for name in workloads or ()]
+        is_link = "allreduce" in names
+        if is_link and (len(names) > 1 or against or strategy or project):
+            raise ZooError("allreduce takes no other workload, --against, --strategy or --project.")
+        is_scaling = bool(workers or gpus or strategy or project or launch.in_job())
+        usual = ["resnet50"] if is_scaling else WORKLOADS
+        chosen = [] if is_link else [find_workload(name) for name in dict.fromkeys(names or usual)]
+        study = _study(strategy, project, latency, bandwidth)
+        place, workers, gpus = _place(
+            device.value, workers, gpus, needs_link=(is_link or is_scaling) and not study.has_link
+        )
+        settings = Settings(place, precision.value, batch_size, seconds, against is Peer.torch)
+    if not launch.in_job():
+        _check_files(out, plot)
 
-    with launch.job(workers, None if launch.in_job() else gpus, place):
+    with launch.job(workers, gpus, place):
+        is_first = distributed.get_rank() == 0
+        if is_first and launch.in_job():  # Only this rank's machine need have the folders.
+            _check_files(out, plot)
         use_threads(threads)
         if is_link:
-            report = run_all_reduce(settings, study, _say)
+            report = run_all_reduce(settings, _say)
         elif is_scaling:
             report = run_scaling(chosen, settings, study, _say)
         else:
             report = run_suite(chosen, settings, _say)
-        if distributed.get_rank() == 0:
+        if is_first:
             _show(report, out, plot, as_json)
+
+
+def _study(
+    strategies: list[str] | None,
+    project: int | None,
+    latency: float | None,
+    bandwidth: float | None,
+) -> "Study":
+    from zoo.bench.scaling import Study
+    from zoo.engine.distributed import STRATEGIES
+
+    if not project and (latency, bandwidth) != (None, None):
+        raise ZooError("--latency and --bandwidth describe a link for --project. Add --project N.")
+    typed = " ".join(strategies or ()).lower().replace(",", " ").split() or ["allreduce"]
+    names = [name for word in typed for name in (STRATEGIES if word == "all" else [word])]
+    link = latency and latency / 1e6, bandwidth and bandwidth * 1e9
+    return Study(list(dict.fromkeys(names)), project, *link)
+
+
+def _place(
+    device: str, workers: int | None, gpus: int | None, *, needs_link: bool
+) -> tuple[str, int | None, int | None]:
+    """The device, and the numbers of workers and of GPUs to start."""
+    from zoo import engine
+    from zoo.training import launch
+    from zoo.training.runtime import choose_device
+
+    if workers and gpus:
+        raise ZooError("Give --workers for ranks on the CPU or --gpus for ranks on GPUs, not both.")
+    found = _count_gpus() if gpus and device != "cpu" else 0
+    place = choose_device(device, workers, gpus)
+    if launch.in_job():  # The launcher has decided how many GPUs there are.
+        return place, workers, None
+    if gpus and found < gpus:
+        _say(f"This machine has {found} of the {gpus} GPUs asked for, so the sizes end at {found}.")
+        return place, None, found
+    if needs_link and not (workers or gpus):  # The fewest that have one.
+        return (
+            (place, 2, None)
+            if place == "cpu"
+            else (place, None, min(2, engine.cuda.device_count()))
+        )
+    return place, workers, gpus
 
 
 def use_threads(count: int | None) -> None:
@@ -136,38 +177,32 @@ def _say(line: str) -> None:
     print(line, file=sys.stderr)
 
 
-def _usable_gpus(asked: int) -> int:
-    """As many of those asked for as exist. A launcher has decided that already."""
+def _count_gpus() -> int:
     from zoo.engine.cuda import CudaError, runtime
-    from zoo.training import launch
 
-    if launch.in_job():
-        return asked
     try:
-        found = runtime.count_devices()
+        return runtime.count_devices()
     except CudaError as error:
         raise ZooError(
             f"There is no GPU to measure: {error}\nTo measure scaling on the CPU, use --workers N. "
             "To estimate it for more workers than you have, add --project N."
         ) from error
-    if found < asked:
-        _say(
-            f"This machine has {found} of the {asked} GPUs asked for, so the sizes end at {found}."
-        )
-    return min(asked, found)
 
 
 def _check_files(out: Path | None, plot: Path | None) -> None:
     """Before the minutes of measuring, not after."""
-    from zoo.training import launch
+    from zoo.training.curves import check_format
 
-    if plot and plot.suffix.lower() != ".png":
-        raise ZooError(f"Charts are PNG files, so {plot} cannot hold one. End its name in .png.")
+    if plot:
+        check_format(plot)
     if out and os.path.lexists(out):
         raise ZooError(f"{out} exists, and a report is never overwritten. Choose another --out.")
+    if out and plot and os.path.realpath(out) == os.path.realpath(plot):
+        raise ZooError(f"--out and --plot both name {out}. Give each a file of its own.")
     for path in filter(None, (out, plot)):
-        # In a job, only the first rank's machine need have the folder.
-        if not launch.in_job() and not os.access(path.parent, os.W_OK):
+        if os.path.isdir(path):  # noqa: PTH112  # pathlib's raises for some bad paths.
+            raise ZooError(f"{path} is a folder. Name a file.")
+        if not os.access(f"{path.parent}/", os.W_OK):
             raise ZooError(f"Cannot write {path}. Choose a folder that exists and is writable.")
 
 

@@ -67,21 +67,22 @@ def train(
     settings = [(key, value) for key, value in flags.items() if value is not None]
     words = [*([recipe] if recipe else []), *(overrides or [])]
     names_recipe = recipe is not None and (resume is None or "=" not in recipe)
-    if recipe and names_recipe and resume in (None, AUTO):
-        settings += [("data", data)] if data is not None else []
-        loaded = load_recipe(recipe, [*map(parse_override, words[1:]), *settings])
-        begin = runs.start_or_resume if resume else runs.start_run
-        run = partial(begin, loaded, Path(recipe).stem, out)
-    elif resume is not None:
-        if names_recipe or settings or (out and resume != AUTO):
-            raise runs.refuse_settings(resume)
-        folder = runs.find_run(out if resume == AUTO else Path(resume))
-        changes = [*map(parse_override, words)]
-        loaded = runs.recipe_to_resume(folder, changes)
-        run = partial(runs.resume_run, folder.path, changes, data=data)
-    else:
-        raise ZooError("Name a recipe: try `zoo train resnet --data digits`, or `zoo list`.")
-    chosen = choose_device(device.value, workers, gpus)
+    with launch.preparing():
+        if recipe and names_recipe and resume in (None, AUTO):
+            settings += [("data", data)] if data is not None else []
+            loaded = load_recipe(recipe, [*map(parse_override, words[1:]), *settings])
+            begin = runs.start_or_resume if resume else runs.start_run
+            run = partial(begin, loaded, Path(recipe).stem, out)
+        elif resume is not None:
+            if names_recipe or settings or (out and resume != AUTO):
+                raise runs.refuse_settings(resume)
+            folder = runs.find_run(out if resume == AUTO else Path(resume))
+            changes = [*map(parse_override, words)]
+            loaded = runs.recipe_to_resume(folder, changes)
+            run = partial(runs.resume_run, folder.path, changes, data=data)
+        else:
+            raise ZooError("Name a recipe: try `zoo train resnet --data digits`, or `zoo list`.")
+        chosen = choose_device(device.value, workers, gpus)
     with launch.job(workers, gpus, chosen, loaded.distributed.timeout):
         with options.only_json(as_json):
             outcome = run(device=chosen, eager=eager, trust_code=trust_code)

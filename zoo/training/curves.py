@@ -35,9 +35,13 @@ def new_figure(width: float, height: float) -> "Figure":
     return Figure(figsize=(width, height), layout="constrained")
 
 
-def save_figure(figure: "Figure", path: Path) -> None:
+def check_format(path: Path) -> None:
     if path.suffix.lower() not in FORMATS:
         raise ZooError(f"Cannot draw {path}. Give it one of these endings: {', '.join(FORMATS)}.")
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    check_format(path)
     from matplotlib import rc_context
 
     # An SVG leaves its text to the viewer, which has fonts for more scripts.
