@@ -40,6 +40,15 @@ def test_a_frozen_rank_is_named_once_and_killed():
     assert "rank 0" not in job.err and "rank 2" not in job.err
 
 
+def test_a_rank_that_never_joins_ends_the_job():
+    job = faulty("never joins")
+    assert job.returncode != 0
+    assert "some rank did not join the job" in job.err
+    job = run(as_ranks(2, "faulty", "never joins", 1))
+    assert job.returncode != 0
+    assert "before rank 1 had joined" in job.err
+
+
 def test_an_error_on_every_rank_is_shown_once():
     job = faulty("all raise")
     assert job.returncode != 0

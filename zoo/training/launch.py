@@ -1,6 +1,7 @@
 """Running a command as several ranks: starting them, or being one."""
 
 import os
+import signal
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,10 @@ from zoo.engine.cuda import CudaError, OutOfMemoryError, runtime
 from zoo.errors import ZooError
 
 in_job = dist.is_launched
+
+
+class _Terminated(BaseException):
+    """SIGTERM came outside the training loop, which has a handler of its own."""
 
 
 @contextmanager
@@ -87,6 +92,11 @@ def _check_size(option: str, asked: int | None) -> None:
 @contextmanager
 def _as_rank() -> Iterator[None]:
     """Errors that the command would show without a traceback are shown so here too."""
+
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    previous = signal.signal(signal.SIGTERM, terminate)
     try:
         yield
     except (ZooError, dist.DistributedError, CudaError, OutOfMemoryError) as error:
@@ -94,7 +104,11 @@ def _as_rank() -> Iterator[None]:
     except MemoryError:
         dist.abort("Error: out of memory. Try a smaller --batch-size or a smaller model.")
     except KeyboardInterrupt:
-        dist.abort("", 130)
+        dist.abort("", 128 + signal.SIGINT)
+    except _Terminated:
+        dist.abort("Stopped by SIGTERM.", 128 + signal.SIGTERM)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 @contextmanager

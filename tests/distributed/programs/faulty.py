@@ -10,7 +10,9 @@ from zoo.engine import distributed as dist
 from zoo.engine.distributed import group
 
 fault = sys.argv[1]
-dist.init_process_group(timeout=100)
+if fault == "never joins" and os.environ["PMI_RANK"] == "1":
+    time.sleep(200)
+dist.init_process_group(timeout=0.1 if fault == "never joins" else 100)
 dist.barrier()
 # Only now, since on a busy machine the ranks may start seconds apart.
 group.current().mpi.watch.timeout = float(sys.argv[2])

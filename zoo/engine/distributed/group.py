@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from zoo.engine.distributed import launcher, placement
+from zoo.engine.distributed.deadline import joining_within
 from zoo.engine.distributed.environment import (
     DistributedError,
     check_library,
@@ -81,8 +82,11 @@ def init_process_group(
     if current().is_initialized:
         raise RuntimeError("init_process_group: it has been called already")
     launcher.attach()
-    _groups[:] = [_join(seconds) if is_launched() else Group(is_initialized=True)]
-    group = current()
+    group = Group(is_initialized=True)
+    if is_launched():
+        with joining_within(seconds):
+            group = _join(seconds)
+    _groups[:] = [group]
     if group.mpi:
         sys.excepthook = _end_job
         faulthandler.enable(2)  # So that a crash can be told from a kill.
