@@ -66,7 +66,7 @@ def _projection_notes(report: Report) -> Iterator[str]:
 def _notes(report: Report) -> Iterator[str]:
     machine, rows = report["machine"], [r for r in report["results"] if not r.get("projected")]
     for note in report.get("slow", ()):
-        yield f"In {note} than the rest."
+        yield f"{note} than the rest."
     most = max(row["workers"] for row in rows)
     if "gpu" not in machine and most * machine["threads"] > machine["cores"]:
         yield f"{most} workers shared {counted(machine['cores'], 'core')}, so they could not scale."
