@@ -148,9 +148,7 @@ def _place(
     from zoo.training import launch
     from zoo.training.runtime import choose_device
 
-    if workers and gpus:
-        raise ZooError("Give --workers for ranks on the CPU or --gpus for ranks on GPUs, not both.")
-    found = _count_gpus() if gpus and device != "cpu" else 0
+    found = _count_gpus() if gpus and not workers and device != "cpu" else 0
     place = choose_device(device, workers, gpus)
     if launch.in_job():  # The launcher has decided how many GPUs there are.
         return place, workers, None

@@ -17,6 +17,8 @@ R = TypeVar("R")
 
 def choose_device(name: str, workers: int | None = None, gpus: int | None = None) -> str:
     """`auto` is a GPU if there is one, unless `workers` asks for ranks on the CPU."""
+    if workers and gpus:
+        raise ZooError("Give --workers for ranks on the CPU or --gpus for ranks on GPUs, not both.")
     if (workers and name == "cuda") or (gpus and name == "cpu"):
         raise ZooError(
             f"--workers is for the CPU and --gpus for GPUs, so this one does not go with --device "
