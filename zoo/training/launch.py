@@ -32,8 +32,6 @@ def job(
     If ranks are asked for and no launcher has started them, this process runs `zoo` with its own
     `arguments` once for each, and exits with their status.
     """
-    if workers and gpus:
-        raise ZooError("Give --workers for ranks on the CPU or --gpus for ranks on GPUs, not both.")
     ranks = workers or gpus
     if not in_job() and (ranks or 1) == 1:
         yield

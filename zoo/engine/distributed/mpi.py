@@ -102,9 +102,16 @@ class Mpi:
         self.call(self._job(collective, views))
 
     def _job(self, collective: Collective, views: Sequence[View]) -> Callable[[], None]:
-        return partial(self.perform, collective, *(Tensor.of(v).numpy().reshape(-1) for v in views))
+        arrays = [Tensor.of(view).numpy().reshape(-1) for view in views]
 
-    def perform(self, collective: Collective, array: Array, *others: Array) -> None:
+        def job() -> None:
+            sent = self.perform(collective, *arrays)
+            TRAFFIC.bytes_sent += sent
+
+        return job
+
+    def perform(self, collective: Collective, array: Array, *others: Array) -> int:
+        """Returns the bytes that this rank has sent."""
         kind, op, root = collective
         if kind == "all_gather":
             *used, whole = others
@@ -117,7 +124,7 @@ class Mpi:
         else:
             buffers = (MPI.IN_PLACE, array) if self.rank == root else (array, None)
             self._transfer(array.nbytes, self._comm.Ireduce, *buffers, _OPS[op][0], root)
-        TRAFFIC.bytes_sent += collective.bytes_sent(array.nbytes, self.rank, self.size)
+        return collective.bytes_sent(array.nbytes, self.rank, self.size)
 
     def barrier(self) -> None:
         self.wait(self._comm.Ibarrier().Test)

@@ -20,7 +20,7 @@ from zoo.engine.distributed import buckets, collectives, group
 from zoo.engine.distributed.buckets import Bucket
 from zoo.engine.distributed.strategies.server import Server, Shard
 from zoo.engine.distributed.strategies.strategy import Strategy
-from zoo.engine.distributed.transport import Collective
+from zoo.engine.distributed.transport import TRAFFIC, Collective
 from zoo.engine.optim import Optimizer
 from zoo.engine.tensors import Tensor
 
@@ -139,6 +139,12 @@ class ServerAsync(Server):
             flats = [(shard, flat.cpu().clone()) for shard, flat in outbox]
             settings = [twin.settings() for twin in self._service.twins]
             self._rounds.append(_submit(partial(self._service.serve, flats, used, settings)))
+            # Counted with the step that they belong to, though they leave later.
+            TRAFFIC.bytes_sent += sum(
+                collective.bytes_sent(4 * flat.numel(), self.rank, self.size)
+                for shard, flat in flats
+                for collective in (shard.push, shard.pull)
+            )
         self._catch_up(self.settings.staleness)
 
     def _catch_up(self, allowed: int) -> None:
