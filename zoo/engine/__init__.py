@@ -1,11 +1,13 @@
 """The deep-learning engine. Where it has the same thing as PyTorch, it has the same name."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 # The ops and the tensor class refer to each other, and the class must be the one to start.
 from zoo.engine.tensors import Tensor as Tensor  # isort: skip
 
 from zoo.engine import cpu as cpu
 from zoo.engine import cuda as cuda
-from zoo.engine import distributed as distributed
 from zoo.engine import dtypes, layout
 from zoo.engine import nn as nn
 from zoo.engine import optim as optim
@@ -35,3 +37,13 @@ inference_mode = no_grad
 
 channels_last = layout.MemoryFormat.CHANNELS_LAST
 contiguous_format = layout.MemoryFormat.CONTIGUOUS
+
+if TYPE_CHECKING:
+    from zoo.engine import distributed as distributed
+else:
+
+    def __getattr__(name: str) -> object:
+        """Only a program with several workers should wait for their code to load."""
+        if name != "distributed":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module(f"{__name__}.{name}")

@@ -112,7 +112,7 @@ def build_optimizer(
     return built[0] if len(built) == 1 else Combined(built)
 
 
-def _construct(section: schema.Optimizer, parameters: list[Tensor]) -> optim.Optimizer:
+def _construct(section: schema.Optimizer, parameters: Sequence[Tensor]) -> optim.Optimizer:
     try:
         return OPTIMIZERS[section.name](parameters, **section.settings)
     except ValueError as error:

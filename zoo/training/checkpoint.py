@@ -43,7 +43,7 @@ def make_checkpoint(trainer: Trainer) -> Weights:
         with trainer.consensus():
             arrays |= _prefixed(UNAVERAGED, task.average.live)
     arrays |= to_arrays({RANDOM: engine.get_rng_state()}) | _gather_carried(trainer)
-    names = {parameter: name for name, parameter in task.model.named_parameters()}
+    names: dict[engine.Tensor, str] = {param: name for name, param in task.model.named_parameters()}
     for name, update in trainer.updates.items():
         # First, because it gathers the optimizer's state, where workers hold parts of that.
         arrays |= _prefixed(f"{STRATEGY}{name}/", update.strategy.state_dict())

@@ -87,7 +87,7 @@ class Confusion:
         figure = new_figure(side + 1, side)
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
-        text = {"parse_math": False, "fontsize": 10 if len(shown) <= MAX_NUMBERED else 6}
+        text: dict[str, Any] = {"parse_math": False, "fontsize": 10 if len(shown) <= MAX_NUMBERED else 6}
         axes.set_xticks(range(len(columns)), columns, rotation=90, **text)
         axes.set_yticks(range(len(rows)), rows, **text)
         axes.set(xlabel="predicted class", ylabel="true class")
@@ -117,8 +117,8 @@ def describe_counts(classes: Sequence[str], counts: NDArray[np.int64], balanced:
         listed = ", ".join(f"{c}:\0{count:,}" for c, count in zip(classes, counts, strict=True))
     else:
         listed = (
-            f"from {counts.min():,} in {classes[counts.argmin()]} to {counts.max():,} in "
-            f"{classes[counts.argmax()]}, and {int(np.median(counts)):,} in the median class"
+            f"from {counts.min():,} in {classes[int(counts.argmin())]} to {counts.max():,} in "
+            f"{classes[int(counts.argmax())]}, and {int(np.median(counts)):,} in the median class"
         )
     lines = [line.replace("\0", " ") for line in textwrap.wrap(listed, LINE_WIDTH)]
     if not balanced and counts.max() >= SKEW_TO_MENTION * counts.min():
