@@ -87,7 +87,10 @@ class Confusion:
         figure = new_figure(side + 1, side)
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
-        text: dict[str, Any] = {"parse_math": False, "fontsize": 10 if len(shown) <= MAX_NUMBERED else 6}
+        text: dict[str, Any] = {
+            "parse_math": False,
+            "fontsize": 10 if len(shown) <= MAX_NUMBERED else 6,
+        }
         axes.set_xticks(range(len(columns)), columns, rotation=90, **text)
         axes.set_yticks(range(len(rows)), rows, **text)
         axes.set(xlabel="predicted class", ylabel="true class")
