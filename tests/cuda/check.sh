@@ -22,7 +22,7 @@ sanitize() {
 }
 
 # Without a GPU the tests would skip, and so pass.
-if ! "$python" -c 'import zoo.engine; zoo.engine.cuda.synchronize()'; then
+if ! "$python" -c 'import zoo.engine; zoo.engine.cuda.synchronize()' 2>/dev/null; then
   part doctor "$python" -m zoo doctor
   printf '\nFAILED: there is no GPU to use.\n'
   exit 1
