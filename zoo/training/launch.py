@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 
@@ -25,12 +25,11 @@ def job(
     gpus: int | None = None,
     device: str = "cpu",
     timeout: float = dist.DEFAULT_TIMEOUT,
-    arguments: Sequence[str] | None = None,
 ) -> Iterator[None]:
     """Run the block on every rank. Only rank 0 prints, and an error on any rank ends them all.
 
     If ranks are asked for and no launcher has started them, this process runs `zoo` with its own
-    `arguments` once for each, and exits with their status.
+    arguments once for each, and exits with their status.
     """
     ranks = workers or gpus
     if not in_job() and (ranks or 1) == 1:
@@ -39,7 +38,7 @@ def job(
     on_gpus = bool(gpus) or device == "cuda"
     try:
         if ranks and not in_job():
-            sys.exit(_start(ranks, on_gpus, timeout, arguments))
+            sys.exit(_start(ranks, on_gpus, timeout))
         with _as_rank():
             dist.init_process_group("nccl" if on_gpus else "mpi", timeout=timeout)
             _check_size("--gpus" if gpus else "--workers", ranks)
@@ -64,7 +63,7 @@ def preparing() -> Iterator[None]:
             raise
 
 
-def _start(ranks: int, on_gpus: bool, timeout: float, arguments: Sequence[str] | None) -> int:
+def _start(ranks: int, on_gpus: bool, timeout: float) -> int:
     if on_gpus and (found := runtime.count_devices()) < ranks:
         raise ZooError(
             f"--gpus {ranks} needs {ranks} GPUs, and this machine shows {found}. Use --gpus "
@@ -72,7 +71,7 @@ def _start(ranks: int, on_gpus: bool, timeout: float, arguments: Sequence[str] |
         )
     # -P: as with the `zoo` command, a file in the current folder must not shadow a module.
     main = ["-m", "zoo"] if sys.argv[0].endswith("__main__.py") else ["-P", "-m", "zoo"]
-    command = [sys.executable, *main, *(sys.argv[1:] if arguments is None else arguments)]
+    command = [sys.executable, *main, *sys.argv[1:]]
     # NumPy would start a spinning thread for each core, in each rank.
     return dist.launch(command, ranks, env={"OPENBLAS_NUM_THREADS": "1"}, timeout=timeout)
 
