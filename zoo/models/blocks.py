@@ -1,5 +1,6 @@
 """Pieces that the image families share."""
 
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -45,7 +46,7 @@ def inception_conv(
 
 
 def named(**layers: nn.Module) -> nn.Sequential:
-    return nn.Sequential(layers)
+    return nn.Sequential(OrderedDict(layers))
 
 
 class GlobalAverage(nn.Module):
