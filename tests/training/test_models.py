@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from zoo_command import report, succeed
+from zoo_command import fail, report, succeed
 
 from zoo.models.resnet import CifarResNet
 
@@ -60,3 +60,17 @@ def test_heavy_libraries_wait_until_they_are_needed(modules, heavy):
     program = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert set(heavy.split()).isdisjoint(loaded)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "option"),
+    [
+        ("char-rnn", "layers=101"),
+        ("rbm", "hidden=65537"),
+        ("mnist/mlp", f"widths={[1] * 101}"),
+        ("mnist/autoencoder", f"widths={[1] * 101}"),
+        ("mnist/autoencoder", "widths=[]"),
+    ],
+)
+def test_sizes_have_limits(recipe, option):
+    assert f"model.{option.partition('=')[0]}" in fail("show", recipe, f"model.{option}")

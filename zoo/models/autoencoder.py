@@ -4,11 +4,12 @@ import math
 from itertools import pairwise
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from zoo import engine
 from zoo.engine import Tensor, nn
 from zoo.models.rbm import RBM
+from zoo.models.sizes import Widths
 
 
 class Autoencoder(nn.Module):
@@ -21,7 +22,7 @@ class Autoencoder(nn.Module):
         self,
         channels: int = 1,
         image_size: tuple[int, int] = (28, 28),
-        widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (1000, 500, 250, 30),
+        widths: Annotated[Widths, Field(min_length=1)] = (1000, 500, 250, 30),
     ) -> None:
         super().__init__()
         self.image_shape = (channels, *image_size)

@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
-
 from zoo import engine
 from zoo.engine import Tensor, nn
+from zoo.models.sizes import Layers, Width
 
 State = tuple[Tensor, ...]
 
@@ -17,9 +16,9 @@ class CharRNN(nn.Module):
         self,
         vocabulary_size: int = 65,
         cell: Literal["lstm", "gru", "rnn"] = "lstm",
-        embedding: PositiveInt = 64,
-        hidden: PositiveInt = 256,
-        layers: PositiveInt = 2,
+        embedding: Width = 64,
+        hidden: Width = 256,
+        layers: Layers = 2,
         dropout: float = 0.0,
     ) -> None:
         super().__init__()

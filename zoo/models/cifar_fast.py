@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from pydantic import PositiveInt
 
 from zoo import engine
 from zoo.engine import Tensor, nn
+from zoo.models.sizes import Widths
 
 PATCH = 2
 VARIANCE_FLOOR = 5e-4
@@ -29,7 +29,7 @@ class CifarFast(nn.Module):
         channels: int = 3,
         image_size: tuple[int, int] = (32, 32),
         classes: int = 10,
-        widths: tuple[PositiveInt, ...] = (64, 256, 256),
+        widths: Widths = (64, 256, 256),
         test_views: Literal[1, 2, 6] = 1,
     ) -> None:
         super().__init__()

@@ -2,9 +2,8 @@
 
 import math
 
-from pydantic import PositiveInt
-
 from zoo.engine import Tensor, nn
+from zoo.models.sizes import Width, Widths
 
 
 class CNN(nn.Module):
@@ -18,8 +17,8 @@ class CNN(nn.Module):
         channels: int = 1,
         image_size: tuple[int, int] = (28, 28),
         classes: int = 10,
-        widths: tuple[PositiveInt, ...] = (32, 64, 64),
-        hidden: PositiveInt = 128,
+        widths: Widths = (32, 64, 64),
+        hidden: Width = 128,
         dropout: float = 0.1,
     ) -> None:
         super().__init__()

@@ -2,10 +2,9 @@
 
 import math
 
-from pydantic import PositiveInt
-
 from zoo import engine
 from zoo.engine import Tensor, nn
+from zoo.models.sizes import Width
 
 
 class Generator(nn.Module):
@@ -39,8 +38,8 @@ class GAN(nn.Module):
         self,
         channels: int = 1,
         image_size: tuple[int, int] = (28, 28),
-        noise: PositiveInt = 64,
-        width: PositiveInt = 32,
+        noise: Width = 64,
+        width: Width = 32,
     ) -> None:
         super().__init__()
         if min(image_size) < 4:

@@ -3,9 +3,8 @@
 import math
 from itertools import pairwise
 
-from pydantic import PositiveInt
-
 from zoo.engine import Tensor, nn
+from zoo.models.sizes import Widths
 
 
 class MLP(nn.Module):
@@ -16,7 +15,7 @@ class MLP(nn.Module):
         channels: int = 1,
         image_size: tuple[int, int] = (28, 28),
         classes: int = 10,
-        widths: tuple[PositiveInt, ...] = (512, 256),
+        widths: Widths = (512, 256),
         dropout: float = 0.1,
     ) -> None:
         super().__init__()

@@ -10,10 +10,11 @@ so a kind of unit is an exponential family, and the machine never asks which kin
 import math
 from typing import Literal, Protocol
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 
 from zoo import engine
 from zoo.engine import Tensor, nn
+from zoo.models.sizes import Width
 
 Kind = Literal["binary", "gaussian"]
 
@@ -85,7 +86,7 @@ class RBM(nn.Module):
         self,
         channels: int = 1,
         image_size: tuple[int, int] = (28, 28),
-        hidden: PositiveInt = 500,
+        hidden: Width = 500,
         visible_units: Kind = "binary",
         hidden_units: Kind = "binary",
         deviation: PositiveFloat = 0.3,

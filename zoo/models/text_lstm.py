@@ -1,8 +1,7 @@
 """A classifier of texts."""
 
-from pydantic import PositiveInt
-
 from zoo.engine import Tensor, nn
+from zoo.models.sizes import Layers, Width
 
 
 class TextLSTM(nn.Module):
@@ -15,9 +14,9 @@ class TextLSTM(nn.Module):
         self,
         vocabulary_size: int = 20_000,
         classes: int = 2,
-        embedding: PositiveInt = 64,
-        hidden: PositiveInt = 64,
-        layers: PositiveInt = 1,
+        embedding: Width = 64,
+        hidden: Width = 64,
+        layers: Layers = 1,
         bidirectional: bool = True,
         dropout: float = 0.3,
     ) -> None:
