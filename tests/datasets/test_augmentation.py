@@ -169,6 +169,19 @@ def test_a_resident_split_gives_the_hosts_batches(how, order):
             assert result.numpy().strides == expected.strides
 
 
+@pytest.mark.parametrize("values_a_call", [1, 150, 10**6])
+def test_a_resident_split_cuts_one_call_into_its_batches(values_a_call, monkeypatch):
+    monkeypatch.setattr("zoo.datasets.resident.VALUES_A_CALL", values_a_call)
+    images = np.random.default_rng(0).integers(0, 256, (14, 4, 4, 1), np.uint8)
+    split, how = Split(images, np.arange(14)), Preprocessing((1, 4, 4), (0,), (1,))
+    maker = BatchMaker(split, how, Augmentation(1, True), 0, True)
+    wanted = np.split(np.arange(14)[::-1].copy(), [4, 8, 12])
+    made = list(ResidentSplit(split, maker, "cpu").batches(iter(wanted), 3))
+    for keys, tensors in zip(wanted, made, strict=True):
+        for tensor, array in zip(tensors, maker.make(keys, 3), strict=True):
+            np.testing.assert_allclose(tensor.numpy(), array, atol=1e-6)
+
+
 def test_a_resident_split_of_more_pixels_than_a_float_can_count():
     images = np.zeros((20_000, 32, 32, 1), np.uint8)
     images[-1] = np.random.default_rng(0).integers(0, 256, images.shape[1:])

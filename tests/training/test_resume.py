@@ -22,6 +22,7 @@ SIGNAL_AT = """
 import itertools, os, pkgutil
 import zoo.training.loop
 zoo.training.loop.CHECKPOINT_SECONDS = {checkpoint_seconds}
+zoo.training.loop.CHECKPOINT_SHARE = 1e9
 zoo.training.curves.draw_curves = lambda *arguments: None
 owner, _, name = "{function}".rpartition(".")
 owner, calls = pkgutil.resolve_name(owner), itertools.count(1)

@@ -96,7 +96,7 @@ class Loader:
             )
         wanted = self._keys(epoch, start)
         if self._resident:
-            yield from (self._resident.make(keys, epoch) for keys in wanted)
+            yield from self._resident.batches(wanted, epoch)
             return
         # Files take uneven times to read, and a second batch in hand evens them out.
         ahead = 2 if self._maker.ready_split is None else 1

@@ -3,6 +3,10 @@
 The host still makes the draws, and sends a few numbers a sample, so both ways give the same images.
 """
 
+import math
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +16,8 @@ from zoo.datasets.splits import Split
 from zoo.engine import Tensor
 
 SHARE_OF_FREE_MEMORY = 0.25
+# A call costs the host about 300 us, longer than a small model's step, so each makes many batches.
+VALUES_A_CALL = 2**22
 
 
 def fits_on_gpu(split: Split) -> bool:
@@ -25,13 +31,26 @@ class ResidentSplit:
         self._maker, self._device = maker, device
         how = maker.preprocessing
         white = 255 if split.images.dtype == np.uint8 else 1
-        self._images = self._upload(how.in_order(split.images))
+        # The host would take half a second to put CIFAR's channels last.
+        images = engine.from_numpy(split.images).to(device).contiguous()
+        self._images = images.flip(3) if how.order == "bgr" else images
         self._labels = self._upload(split.labels)
         mean, std = (np.multiply(values, white, dtype=np.float32) for values in how.unit_moments)
         if (offsets := how.offsets()) is not None:
             mean = mean + offsets * std
         self._mean, self._std = self._upload(mean), self._upload(std)
         self._run = engine.compile(self._batch)
+
+    def batches(
+        self, wanted: Iterator[NDArray[np.int64]], epoch: int
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """A batch for each array of keys. Neighbours are views of one tensor."""
+        for first in wanted:
+            more = VALUES_A_CALL // (len(first) * math.prod(self._images.shape[1:])) - 1
+            group = [first, *islice(wanted, max(more, 0))]
+            images, labels = self.make(np.concatenate(group), epoch)
+            sizes = [len(keys) for keys in group]
+            yield from zip(images.split(sizes), labels.split(sizes), strict=True)
 
     def make(self, keys: NDArray[np.int64], epoch: int) -> tuple[Tensor, Tensor]:
         maker = self._maker

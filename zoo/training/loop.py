@@ -31,6 +31,8 @@ READ_SECONDS = 0.25
 # A short epoch can take less time than a checkpoint or a picture, so these wait their turn.
 CHECKPOINT_SECONDS = 5.0
 PICTURE_SECONDS = 60.0
+# A GPU stands idle while a large model is written, and that may take this much of a run.
+CHECKPOINT_SHARE = 0.03
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -63,6 +65,7 @@ class Loop:
         self._since_read, self._since_saved = Stopwatch(), Stopwatch()
         self._since_drawn, self._since_validated = Stopwatch(), Stopwatch()
         self._samples_validated = 0
+        self._checkpoint_seconds = CHECKPOINT_SECONDS
 
     def run(self, interrupts: Interrupts) -> Outcome:
         trainer, recorder = self.trainer, self._recorder
@@ -142,7 +145,8 @@ class Loop:
         trainer = self.trainer
         if trainer.recipe.checkpoint_every:
             return trainer.step % trainer.recipe.checkpoint_every == 0
-        return trainer.epoch_ended and self._agreed(self._since_saved.seconds > CHECKPOINT_SECONDS)
+        is_old = self._since_saved.seconds > self._checkpoint_seconds
+        return trainer.epoch_ended and self._agreed(is_old)
 
     def _validate(self, display: Display) -> None:
         trainer, task, phase = self.trainer, self.trainer.task, self.trainer.stage.phase
@@ -164,6 +168,7 @@ class Loop:
     def _save(self) -> None:
         if self.trainer.step == self._saved_step:
             return
+        saving = Stopwatch()
         checkpoint, fault = make_checkpoint(self.trainer), None
         if self._recorder:
             try:
@@ -176,6 +181,7 @@ class Loop:
             self._recorder.save(checkpoint)
         self._saved_step = self.trainer.step
         self._since_saved.restart()
+        self._checkpoint_seconds = max(CHECKPOINT_SECONDS, saving.seconds / CHECKPOINT_SHARE)
 
     def _draw(self) -> None:
         task = self.trainer.task

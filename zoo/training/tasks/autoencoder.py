@@ -13,7 +13,7 @@ from zoo.models.autoencoder import Autoencoder
 from zoo.recipes import schema
 from zoo.training.contrastive import contrastive_divergence
 from zoo.training.tasks.generative import GenerativeTask
-from zoo.training.tasks.task import Phase
+from zoo.training.tasks.task import Batches, Phase
 from zoo.training.update import Metrics
 
 # Hinton and Salakhutdinov's. The code's linear units are unbounded, and need a far lower rate.
@@ -46,11 +46,12 @@ class AutoencoderTask(GenerativeTask):
 
     def phases(self) -> list[Phase]:
         layers = range(len(self.model.encoder) if self._pretrains else 0)
-        self._pretraining = [self._pretraining_phase(index) for index in layers]
+        batches = self.training_batches()
+        self._pretraining = [self._pretraining_phase(index, batches) for index in layers]
         update = self.update()
         fine_tuning = Phase(
             "fine-tuning",
-            self.training_batches(),
+            batches,
             lambda images, _: {"loss": update(self._cross_entropy, images)["error"]},
             self.recipe.epochs,
             {"optimizer": update},
@@ -62,7 +63,7 @@ class AutoencoderTask(GenerativeTask):
         if self._pretrains and epoch == 0:
             self.model.unroll()
 
-    def _pretraining_phase(self, index: int) -> Phase:
+    def _pretraining_phase(self, index: int, batches: Batches) -> Phase:
         machine, is_code = self.model.machine(index), index == len(self.model.encoder) - 1
         rate = self.settings.pretrain_lr * (CODE_RATE_FACTOR if is_code else 1)
         update = self.update(machine, schema.Optimizer.model_validate(PRETRAINING | {"lr": rate}))
@@ -75,7 +76,7 @@ class AutoencoderTask(GenerativeTask):
 
         return Phase(
             f"RBM {index + 1}",
-            self.training_batches(),
+            batches,
             lambda images, _: {"loss": update(contrast, images)["error"]},
             self.settings.pretrain_epochs,
             {f"rbm{index + 1}": update},
@@ -103,7 +104,7 @@ class AutoencoderTask(GenerativeTask):
 
     def draw(self, folder: Path) -> None:
         """Rows of held-out images, each above its reconstructions."""
-        images, _ = next(iter(self._loader(self.data.test, SHEET_COLUMNS * SHEET_PAIRS).epoch(0)))
+        images = self.some_images(self.data.test, SHEET_COLUMNS * SHEET_PAIRS, shuffle=False)
         pairs = np.stack([images.cpu().numpy(), self._reconstruct(images).cpu().numpy()])
         columns = min(SHEET_COLUMNS, len(images))
         rows = np.split(pairs[:, : len(images) // columns * columns], len(images) // columns, 1)

@@ -1,5 +1,6 @@
 """What the tasks on images share: the data, its preprocessing, and its batches."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -7,13 +8,14 @@ from typing import Any, ClassVar
 from zoo import engine
 from zoo.datasets import ImageDataset, Loader, Preprocessing, describe, open_dataset
 from zoo.datasets.messages import note
+from zoo.engine import Tensor
 from zoo.errors import ZooError
 from zoo.recipes import Recipe
 from zoo.training.division import held_out_rows
 from zoo.training.tasks.task import Batch, Rows, Task
 from zoo.weights import Header, Inputs
 
-IMAGES_TO_INITIALISE_FROM = 5000
+IMAGES_FOR_STATISTICS = 2000
 
 
 class ImageTask(Task):
@@ -91,8 +93,7 @@ class ImageTask(Task):
     def begin(self) -> None:
         """Let a model that has `initialise_from` see some training images, the same everywhere."""
         if hasattr(self.model, "initialise_from"):
-            loader = self._loader(self.data.train, IMAGES_TO_INITIALISE_FROM, shuffle=True)
-            self.model.initialise_from(next(iter(loader.epoch(0)))[0])
+            self.model.initialise_from(self.some_images(self.data.train))
 
     def epochs_between_validations(self) -> int:
         """More than one where the held-out images would otherwise take most of the time."""
@@ -110,7 +111,7 @@ class ImageTask(Task):
     def training_batches(self, rows: Rows | None = None) -> Loader:
         recipe = self.recipe
         changes = recipe.augmentation.model_dump(exclude_none=True)
-        return self._loader(
+        return self.loader(
             self.data.train,
             recipe.batch_size,
             augmentation=replace(self.data.augmentation, **changes),
@@ -119,23 +120,26 @@ class ImageTask(Task):
             rows=rows or self.division.rows,
         )
 
-    def held_out_batches(self) -> Any:
+    def held_out_batches(self) -> Iterable[Batch]:
         """One pass over this worker's held-out images."""
         return self._held_out.epoch(0)
 
     @cached_property
     def _held_out(self) -> Loader:
-        return self._loader(self.data.test, self.held_out_batch_size, rows=held_out_rows)
+        return self.loader(self.data.test, self.held_out_batch_size, rows=held_out_rows)
 
-    def _loader(self, split: Any, batch_size: int, **options: Any) -> Loader:
-        return Loader(
-            split,
-            batch_size,
-            preprocessing=self.inputs.preprocessing,
-            seed=self.recipe.seed,
-            device=self.runtime.device,
-            **options,
-        )
+    def some_images(
+        self, split: Any, count: int = IMAGES_FOR_STATISTICS, *, shuffle: bool = True
+    ) -> Tensor:
+        """Made on the host: a GPU's loader would first upload the whole split."""
+        images, _ = next(self.loader(split, count, shuffle=shuffle, device=None).epoch(0))
+        return engine.from_numpy(images).to(self.runtime.device)
+
+    def loader(self, split: Any, batch_size: int, **options: Any) -> Loader:
+        """Keep it for every epoch, since on a GPU it holds a copy of the split and a plan."""
+        how, seed = self.inputs.preprocessing, self.recipe.seed
+        options.setdefault("device", self.runtime.device)
+        return Loader(split, batch_size, preprocessing=how, seed=seed, **options)
 
 
 def _sized(preprocessing: Preprocessing, recipe: Recipe) -> Preprocessing:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from zoo import engine
+from zoo.datasets import Loader
 from zoo.engine import Tensor
 from zoo.inference.sheet import save_sheet
 from zoo.models.rbm import RBM
@@ -18,7 +19,6 @@ from zoo.training.annealing import estimate_log_partition
 from zoo.training.contrastive import contrastive_divergence
 from zoo.training.progress import say
 from zoo.training.tasks.generative import GenerativeTask
-from zoo.training.tasks.images import IMAGES_TO_INITIALISE_FROM
 from zoo.training.tasks.task import Phase
 from zoo.training.update import Metrics, Update
 
@@ -62,9 +62,13 @@ class RBMTask(GenerativeTask):
         return {"loss": float(self._measure_held_out()["error"].mean(dtype=np.float64))}
 
     def _measure_held_out(self) -> Mapping[str, Any]:
-        """Every worker takes every image, so that all runs see the same binarisation."""
         engine.manual_seed(0)
-        return self.measure(self._judge, self._loader(self.data.test, HELD_OUT_BATCH).epoch(0))
+        return self.measure(self._judge, self.held_out_batches())
+
+    @cached_property
+    def _held_out(self) -> Loader:
+        """Every worker takes every image, so that all runs see the same binarisation."""
+        return self.loader(self.data.test, HELD_OUT_BATCH)
 
     def _judge(self, images: Tensor, _labels: Tensor) -> Metrics:
         rbm, visible = self.model, self.model.observe(images)
@@ -81,9 +85,8 @@ class RBMTask(GenerativeTask):
             "temperatures (task.ais_chains, task.ais_temperatures)..."
         )
         engine.manual_seed(self.recipe.seed)
-        images = self.data.train if len(self.data.train) else self.data.test
-        loader = self._loader(images, IMAGES_TO_INITIALISE_FROM, shuffle=True)
-        base = rbm.independent_bias(next(iter(loader.epoch(0)))[0])
+        split = self.data.train if len(self.data.train) else self.data.test
+        base = rbm.independent_bias(self.some_images(split))
         estimate = estimate_log_partition(
             rbm, base, settings.ais_chains, settings.ais_temperatures, self.runtime.compile
         )
