@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from rich.cells import cell_len, set_cell_size
 
-from zoo.training.curves import new_figure, save_figure
+from zoo.datasets.messages import printable
+from zoo.training.curves import is_drawn_with_our_fonts, new_figure, note_missing_font, save_figure
 
 MAX_LISTED = 40
 MAX_NUMBERED = 25
@@ -62,13 +64,13 @@ class Confusion:
             note = [
                 f"These {len(rows)} of {len(by_class):,} have the lowest recall; --json has all."
             ]
-        width = max(len("Class"), *(len(row["name"]) for row in rows))
+        names = [printable(row["name"]) for row in rows]
+        width = max(map(cell_len, ["Class", *names]))
         lines = [f"{'Class':{width}}  Samples  Precision   Recall"]
-        for row in rows:
+        for name, row in zip(names, rows, strict=True):
             precision = "-" if row["precision"] is None else f"{row['precision']:.1%}"
-            lines.append(
-                f"{row['name']:{width}}  {row['samples']:7,}  {precision:>9}  {row['recall']:7.1%}"
-            )
+            figures = f"{row['samples']:7,}  {precision:>9}  {row['recall']:7.1%}"
+            lines.append(f"{set_cell_size(name, width)}  {figures}")
         return "\n".join(lines + note)
 
     def draw(self, path: Path, data: str) -> None:
@@ -77,7 +79,7 @@ class Confusion:
         recall = {index: self._share(index, self._samples) or 0.0 for index in self._present}
         shown = sorted(sorted(recall, key=recall.__getitem__)[:MAX_DRAWN])
         counts = np.array([[self._pairs[label, chosen] for chosen in shown] for label in shown])
-        rows = [_shorten(self._classes[index]) for index in shown]
+        rows = self._labels(shown, path)
         columns, others = list(rows), self._samples[shown] - counts.sum(1)
         if others.any():
             counts, columns = np.column_stack([counts, others]), [*rows, "(other)"]
@@ -105,8 +107,19 @@ class Confusion:
         figure.colorbar(image, shrink=0.7, format=PercentFormatter(xmax=1), label=label)
         save_figure(figure, path)
 
+    def _labels(self, shown: Sequence[int], path: Path) -> list[str]:
+        """A name that no font can draw gives way to its class's number."""
+        from zoo.training.fonts import find_fonts
+
+        names = {index: _shorten(self._classes[index]) for index in shown}
+        missing = find_fonts(names.values())[1] if is_drawn_with_our_fonts(path) else set()
+        if missing:
+            note_missing_font(path, missing)
+        return [f"class {index}" if missing & set(name) else name for index, name in names.items()]
+
 
 def _shorten(name: str) -> str:
+    name = printable(name)
     return name if len(name) <= MAX_LABEL else name[: MAX_LABEL - 1] + "…"
 
 

@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from zoo.datasets.messages import note
 from zoo.errors import ZooError
 from zoo.files import atomic_write
 from zoo.training.metrics import SPLITS, Row, is_share, scores_in
@@ -44,14 +45,40 @@ def save_figure(figure: "Figure", path: Path) -> None:
     check_format(path)
     from matplotlib import rc_context
 
-    # An SVG leaves its text to the viewer, which has fonts for more scripts.
+    if is_drawn_with_our_fonts(path):
+        _choose_fonts(figure, path)
     with (
         atomic_write(path) as file,
         warnings.catch_warnings(),
         rc_context({"svg.fonttype": "none"}),
     ):
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # Users' names are in any script.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=100)
+
+
+def is_drawn_with_our_fonts(path: Path) -> bool:
+    """An SVG leaves its text to the viewer."""
+    return path.suffix.lower() != ".svg"
+
+
+def _choose_fonts(figure: "Figure", path: Path) -> None:
+    from matplotlib.text import Text
+
+    from zoo.training.fonts import find_fonts
+
+    texts = figure.findobj(Text)
+    families, missing = find_fonts(text.get_text() for text in texts)
+    for text in texts:
+        text.set_fontfamily(families)
+    if missing:
+        note_missing_font(path, missing)
+
+
+def note_missing_font(path: Path, missing: set[str]) -> None:
+    note(
+        f"No installed font has '{min(missing)}', so {path} lacks some names. "
+        "Install one, such as Noto Sans for that script, or draw an .svg with --plot."
+    )
 
 
 def draw_curves(
