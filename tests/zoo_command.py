@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-from zoo.cli import main
+import typer.main
+
+from zoo.cli import app, main
 
 # Three epochs of six steps.
 SHORT_RUN = ("train", "resnet", "depth=8", "--data", "digits", "--epochs", 3, "--batch-size", 256)
@@ -50,6 +52,15 @@ def fail(*arguments):
 
 def report(*arguments):
     return json.loads(succeed(*arguments, "--json").out)
+
+
+def every_command(name="zoo", command=None):
+    """Each command and group of commands, by the words that start it."""
+    command = command or typer.main.get_command(app)
+    found = {name: command}
+    for word, inner in getattr(command, "commands", {}).items():
+        found |= every_command(f"{name} {word}", inner)
+    return found
 
 
 def process_arguments(*arguments, prelude=None):

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+OUT_OF_MEMORY = "out of memory. Try a smaller --batch-size or a smaller model."
+
 
 class ZooError(Exception):
     """A problem that the user can mend. The message names the file, the cause and the remedy."""

@@ -67,6 +67,10 @@ def test_onnx_goes_to_a_zoo_model_and_back():
         (["--scale", "0"], "positive"),
         (["--scale", "255"], "to divide, give 0.00392157"),
         (["--mean", "0.485,0.456,0.406"], "for pixels of 0 to 1"),
+        (["--mean", "104", "--white", "1"], "does not suit pixels of 0 to 1"),
+        (["--white", "0"], "positive"),
+        (["--std", "1,2"], "one for each of 3"),
+        (["--std", "2", "--scale", "0.5"], "one of the two"),
         (["--labels", "latin.txt"], "not UTF-8"),
         (["--labels", "wide.txt"], "UTF-16"),
         (["--labels", "blank.txt"], "names no classes"),
@@ -94,6 +98,28 @@ def test_an_onnx_option_changes_only_its_own_part_of_the_preprocessing():
     succeed("convert", "onnx", "a.onnx", "-o", "b.safetensors", "--std", 50)
     stored = open_model("b.safetensors").weights.header.preprocessing
     assert (stored.mean, stored.std, stored.order) == ((10, 20, 30), (50, 50, 50), "rgb")
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--white 1 --mean 0.1,0.2,0.3 --std 0.5,0.25,2 --rgb", [0.2, 0.8, 0.15]),
+        ("--white 255 --mean 3,2,1 --scale 0.01 --bgr", [1.5, 1, 0.5]),
+    ],
+)
+def test_caffe_and_onnx_take_the_same_preprocessing_options(options, expected):
+    succeed(*STRIPES, "-o", "plain.onnx")
+    succeed(*STRIPES, "-o", "caffe.safetensors", *options.split())
+    succeed("convert", "onnx", "plain.onnx", "-o", "onnx.safetensors", *options.split())
+    for name in ("caffe.safetensors", "onnx.safetensors"):
+        preprocessing = open_model(name).weights.header.preprocessing
+        inputs = prepare([Image.new("RGB", (8, 8), (51, 102, 153))], preprocessing)
+        assert inputs[0, :, 0, 0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_caffes_scale_is_refused_for_pixels_of_0_to_1():
+    succeed(*STRIPES, "-o", "a.onnx", "--white", 1)
+    assert "Add --white 255" in fail("predict", "a.onnx", "rising.png", "--scale", 0.0039)
 
 
 def test_python_takes_arrays_and_saves_by_the_ending():

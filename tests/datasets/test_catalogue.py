@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from zoo.cli.data import app
+from zoo.cli import app
 from zoo.datasets import Augmentation, cache, describe, open_dataset
 from zoo.errors import ZooError
 
 
 def data(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(app, ["data", *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == 0
     return result.stdout
 

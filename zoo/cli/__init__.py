@@ -7,37 +7,53 @@ import atexit
 import gc
 import io
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
-from zoo.cli import bench, compare, convert, data, doctor, predict, profile, recipes, sample, train
-from zoo.errors import ZooError
+from zoo.cli import (
+    bench,
+    compare,
+    convert,
+    data,
+    doctor,
+    evaluate,
+    predict,
+    profile,
+    recipes,
+    sample,
+    train,
+)
+from zoo.cli.help import Command, Group
+from zoo.errors import OUT_OF_MEMORY, ZooError
 
-app = typer.Typer(
-    name="zoo",
-    help="Train and benchmark neural networks on a small, fast engine.",
-    epilog="Start with: zoo train resnet --data digits",
-    no_args_is_help=True,
-    add_completion=False,
+
+def _group(help: str, *commands: Callable[..., None], **settings: Any) -> typer.Typer:
+    # Rich's help pages take longer to import than all the rest.
+    group = typer.Typer(
+        cls=Group, help=help, no_args_is_help=True, rich_markup_mode=None, **settings
+    )
+    for command in commands:
+        group.command(command.__name__.rstrip("_"), cls=Command)(command)
+    return group
+
+
+app = _group(
+    "Train and benchmark neural networks on a small, fast engine.",
+    *(train.train, evaluate.eval_, predict.predict, sample.sample, compare.compare, convert.export),
+    *(recipes.list_, recipes.show, recipes.new, bench.bench, profile.profile, doctor.doctor),
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # Rich's help pages take longer to import than all the rest.
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(train.train)
-app.command("eval")(train.eval_)
-app.command()(predict.predict)
-app.command()(sample.sample)
-app.command()(compare.compare)
-app.command("list")(recipes.list_)
-app.command()(recipes.show)
-app.command()(recipes.new)
-app.command()(bench.bench)
-app.command()(profile.profile)
-app.command()(doctor.doctor)
-app.command()(convert.export)
-app.add_typer(data.app, name="data")
-app.add_typer(convert.app, name="convert")
+app.add_typer(
+    _group(
+        "List, download, import, pack and time data sets.",
+        *(data.list_, data.get, data.import_, data.pack, data.bench),
+    ),
+    name="data",
+)
+app.add_typer(_group("Convert a Caffe or ONNX model.", convert.caffe, convert.onnx), name="convert")
 
 
 def _print_version(asked: bool) -> None:
@@ -78,4 +94,4 @@ def main() -> None:
             sys.exit(f"Error: {error}")
         if isinstance(error, RuntimeError):
             raise
-        sys.exit("Error: out of memory. Try a smaller --batch-size or a smaller model.")
+        sys.exit(f"Error: {OUT_OF_MEMORY}")

@@ -85,7 +85,7 @@ def bench(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Measure training speed and memory, and how they scale with workers."""
+    """Measure training speed and memory, and how they scale."""
     from zoo.bench.scaling import run_all_reduce, run_scaling
     from zoo.bench.suite import Settings, run_suite
     from zoo.bench.workloads import WORKLOADS, find_workload

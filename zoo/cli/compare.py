@@ -17,16 +17,16 @@ def compare(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="RUN...|OLD NEW", help="Run folders, or two files from `zoo bench --out`."
+            metavar="RUN", help="Run folders. Or OLD NEW: two reports from `zoo bench --out`."
         ),
     ],
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Where to draw the curves; by default, in the last run."),
+        typer.Option(metavar="FILE", help="Draw the curves here. Default: in the last run."),
     ] = None,
     tolerance: Annotated[
         str | None,
-        typer.Option(metavar="5%", help="Fail if NEW is slower or larger by more: 5% by default."),
+        typer.Option(metavar="X%", help="Fail if NEW is slower or larger by more. Default: 5%."),
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:

@@ -10,8 +10,6 @@ from zoo.cli import options, pixels
 if TYPE_CHECKING:
     from zoo.convert.summary import Summary
 
-app = typer.Typer(help="Convert a Caffe or ONNX model.", no_args_is_help=True)
-
 Labels = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Class names, one a line, or an SSD label map.")
 ]
@@ -24,15 +22,19 @@ Check = Annotated[
 ]
 
 
-@app.command()
 def caffe(
-    prototxt: Annotated[Path, typer.Argument(metavar="NET.prototxt")],
+    prototxt: Annotated[Path, typer.Argument(metavar="PROTOTXT", help="The net's definition.")],
     out: Annotated[
-        Path, typer.Option("--out", "-o", metavar="FILE", help="OUT.onnx or OUT.safetensors.")
+        Path,
+        typer.Option(
+            "--out", "-o", metavar="FILE", help="The .onnx or .safetensors file to write."
+        ),
     ],
     caffemodel: Annotated[
         Path | None,
-        typer.Argument(metavar="[WEIGHTS.caffemodel]", help="Without it, the net is untrained."),
+        typer.Argument(
+            metavar="CAFFEMODEL", help="Its weights. Without them, the net is untrained."
+        ),
     ] = None,
     input_shape: Annotated[
         list[str] | None,
@@ -43,23 +45,23 @@ def caffe(
     stage: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Make a stage active. Repeatable.")
     ] = None,
-    level: Annotated[int | None, typer.Option(metavar="N", help="The level, for rules.")] = None,
+    level: Annotated[
+        int | None, typer.Option(metavar="N", help="The level that include and exclude rules see.")
+    ] = None,
+    white: pixels.White = None,
     mean: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE|B,G,R",
-            help="What to subtract from pixels of 0 to 255: numbers or an image.",
+            metavar="X,Y,Z|FILE",
+            help="Subtract this from them, in the net's order of colours, or a mean image.",
         ),
     ] = None,
-    scale: Annotated[
-        float | None, typer.Option(metavar="X", help="What to multiply pixels by, after the mean.")
-    ] = None,
-    rgb: Annotated[
-        bool, typer.Option("--rgb/--bgr", help="The order of the net's channels, and of --mean.")
-    ] = False,
+    std: pixels.Std = None,
+    scale: pixels.Scale = None,
+    bgr: pixels.Bgr = None,
     labels: Labels = None,
     check: Check = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="For random fillers.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds random fillers.")] = 0,
     as_json: options.AsJson = False,
 ) -> None:
     """Convert a Caffe net to ONNX or to a zoo model. It needs no Caffe."""
@@ -75,20 +77,24 @@ def caffe(
         level=level,
         mean=mean,
         scale=scale,
-        rgb=rgb,
+        std=pixels.numbers("--std", std),
+        white=white,
+        rgb=bgr is False,
         labels=labels or (),
         seed=seed,
     )
     _report(summary, as_json)
 
 
-@app.command()
 def onnx(
-    source: Annotated[Path, typer.Argument(metavar="IN.onnx")],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="OUT.safetensors")],
+    source: Annotated[Path, typer.Argument(metavar="ONNX", help="The model's .onnx file.")],
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="FILE", help="The .safetensors file to write.")
+    ],
+    white: pixels.White = None,
     mean: pixels.Mean = None,
     std: pixels.Std = None,
-    white: pixels.White = None,
+    scale: pixels.Scale = None,
     bgr: pixels.Bgr = None,
     labels: Labels = None,
     check: Check = None,
@@ -99,7 +105,7 @@ def onnx(
     from zoo.inference.predictor import load
 
     preprocessing = None
-    if changes := pixels.changes(mean, std, white, bgr):
+    if changes := pixels.changes(white, mean, std, scale, bgr):
         predictor = load(source, device="cpu", eager=True)
         predictor.override_preprocessing(**changes)
         preprocessing = predictor.preprocessing
@@ -107,14 +113,10 @@ def onnx(
 
 
 def export(
-    model: Annotated[
-        str,
-        typer.Argument(
-            metavar="MODEL",
-            help="A run folder, a weights file, an .onnx file or a pretrained name.",
-        ),
+    model: options.Model,
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="FILE", help="The .onnx file to write.")
     ],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="OUT.onnx")],
     trust_code: options.TrustCode = False,
     as_json: options.AsJson = False,
 ) -> None:

@@ -7,15 +7,21 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli import options
+from zoo.cli import completion, options
 from zoo.cli.bench import Peer
+from zoo.cli.tables import print_paragraph, print_table
+from zoo.errors import ZooError
 
-app = typer.Typer(help="List, download, import, pack and time data sets.", no_args_is_help=True)
-
-Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `zoo data list`.")]
-
+Name = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME", help="A name from `zoo data list`.", autocompletion=completion.data_sets
+    ),
+]
 
 _RECIPES = {
+    "mnist": "mnist/cnn",
+    "fashion-mnist": "mnist/cnn",
     "tinyshakespeare": "char-rnn",
     "imdb": "imdb/lstm",
     "imagenet": "imagenet/resnet",
@@ -23,12 +29,8 @@ _RECIPES = {
 }
 
 
-@app.command("list")
 def list_(as_json: options.AsJson = False) -> None:
     """Show the data sets that --data knows by name."""
-    from rich.console import Console
-    from rich.table import Table
-
     from zoo.datasets.cache import home
     from zoo.datasets.catalogue import CATALOGUE
 
@@ -37,24 +39,19 @@ def list_(as_json: options.AsJson = False) -> None:
         rows = [asdict(e.info) | {"status": e.status(), "credit": e.credit} for e in entries]
         options.print_json(rows)
         return
-    table = Table("Name", "Image", "Classes", "Train", "Test", "Status", box=None, pad_edge=False)
-    for column in table.columns[1:5]:
-        column.justify = "right"
+    lines = []
     for entry in entries:
         info = entry.info
-        counts = (
-            f"{n:,}" if n else "" for n in (len(info.classes), info.train_size, info.test_size)
-        )
         shape = "x".join(map(str, getattr(info, "image_shape", ["text"])))
-        table.add_row(info.name, shape, *counts, entry.status())
-    Console().print(table)
+        counts = (len(info.classes), info.train_size, info.test_size)
+        lines.append([info.name, entry.status(), shape, *(f"{n:,}" if n else "" for n in counts)])
+    print_table(["Name", "Status", "Image", "Classes", "Train", "Test"], lines, numbers=4)
     print()
     for entry in entries:
-        print(f"{entry.info.name} is by {entry.credit}.")
-    print(f"The cache is {home()}; ZOO_HOME moves it.")
+        print_paragraph(f"{entry.info.name} is by {entry.credit}.")
+    print(f"\nThe cache is {home()}; ZOO_HOME moves it.")
 
 
-@app.command()
 def get(name: Name) -> None:
     """Download a data set now, or check the cached copy."""
     from zoo.datasets.catalogue import locate, lookup
@@ -64,18 +61,16 @@ def get(name: Name) -> None:
     _say_ready((locate(name) if isinstance(entry.info, TextInfo) else entry.open(split=False)).name)
 
 
-@app.command("import")
 def import_(
     name: Name,
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Its folder, or its archives.")
+        list[Path], typer.Argument(metavar="PATH", help="Its folder, or its archives.")
     ],
 ) -> None:
     """Fill the cache from a copy that you already have."""
     from zoo.datasets.catalogue import lookup
     from zoo.datasets.entries import Embedded
     from zoo.datasets.sources import absolute
-    from zoo.errors import ZooError
 
     entry = lookup(name)
     if isinstance(entry, Embedded):
@@ -86,15 +81,17 @@ def import_(
     _say_ready(entry.info.name)
 
 
-@app.command()
 def pack(
     source: Annotated[str, typer.Argument(metavar="PATH", help="Anything that --data takes.")],
     out: Annotated[
         Path | None,
-        typer.Option("--out", "-o", metavar="DIR", help="The new folder; by default NAME-shards."),
+        typer.Option("--out", "-o", metavar="DIR", help="The new folder. Default: NAME-shards."),
     ] = None,
     size: Annotated[
-        int, typer.Option(min=1, max=8192, help="Shrink each image's shorter side to this.")
+        int,
+        typer.Option(
+            metavar="N", min=1, max=8192, help="Shrink each image's shorter side to this."
+        ),
     ] = 256,
     jpeg: Annotated[
         int | None,
@@ -104,7 +101,7 @@ def pack(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Resize images once and write them as shards, which load several times faster."""
+    """Resize images once, into shards that load several times faster."""
     from zoo.datasets import open_dataset
     from zoo.datasets.pack import pack as write_shards
 
@@ -122,21 +119,20 @@ def pack(
     print(
         f"Packed {images:,} images of {classes:,} classes into {size_on_disk / 1e6:,.1f} MB"
         f"{skipped}.\n"
-        f"Try: zoo train finetune --data {shlex.quote(packed.source)}"
+        f"Try: zoo train finetune --data {shlex.quote(str(out))}"
     )
 
 
-@app.command()
 def bench(
     sources: Annotated[
-        list[str], typer.Argument(metavar="PATH...", help="Images, and perhaps their shards.")
+        list[str], typer.Argument(metavar="PATH", help="Images, and perhaps their shards.")
     ],
     against: Annotated[
         Peer | None, typer.Option(help="Also time PyTorch's DataLoader on the first PATH.")
     ] = None,
-    size: Annotated[int, typer.Option(min=1, max=8192, help="The crop's side.")] = 224,
-    batch_size: Annotated[int, typer.Option(min=1)] = 32,
-    rounds: Annotated[int, typer.Option(min=1, help="Epochs to time.")] = 5,
+    size: Annotated[int, typer.Option(metavar="N", min=1, max=8192, help="The crop's side.")] = 224,
+    batch_size: Annotated[int, typer.Option(metavar="N", min=1, help="Images in a batch.")] = 32,
+    rounds: Annotated[int, typer.Option(metavar="N", min=1, help="Epochs to time.")] = 5,
     as_json: options.AsJson = False,
 ) -> None:
     """Time the loader alone, with random resized crops and flips."""

@@ -3,6 +3,7 @@
 import typer
 
 from zoo.cli import options
+from zoo.cli.tables import print_table
 
 DISTRIBUTION = "zoo-engine"
 
@@ -29,6 +30,10 @@ def _gpu_facts() -> dict[str, object]:
     except cuda.CudaError as error:
         facts |= {"gpus": [], "why_no_gpu": str(error)}
     return facts
+
+
+def _text(fact: object) -> str:
+    return ", ".join(fact) or "none" if isinstance(fact, list) else str(fact)
 
 
 def doctor(as_json: options.AsJson = False) -> None:
@@ -64,10 +69,10 @@ def doctor(as_json: options.AsJson = False) -> None:
     if as_json:
         options.print_json(facts | {"checks": checks, "ok": healthy})
     else:
-        lines = facts | {f"check: {name}": result for name, result in checks.items()}
-        for name, value in lines.items():
-            text = ", ".join(value) or "none" if isinstance(value, list) else value
-            print(f"{name.replace('_', ' '):{max(map(len, lines)) + 2}}{text}")
+        ready = [name for name, entry in CATALOGUE.items() if "not" not in entry.status()]
+        lines = facts | {"data": ready} | {f"check: {n}": result for n, result in checks.items()}
+        rows = [[name.replace("_", " "), _text(value)] for name, value in lines.items()]
+        print_table(["", ""], rows, prose=True)
         if not is_cpu_healthy:
             print("\nSet ZOO_ISA to another of the available sets, or build zoo again.")
     if not healthy:

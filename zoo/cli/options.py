@@ -5,9 +5,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from zoo.cli import completion
 
 
 class Precision(StrEnum):
@@ -24,18 +26,30 @@ class Device(StrEnum):
     CUDA = "cuda"
 
 
-RECIPE_HELP = "A name from `zoo list`, or a .yaml file."
+MODEL_HELP = "A run folder, a weights file, an .onnx file, or a name such as resnet50."
+RECIPE = typer.Argument(
+    metavar="RECIPE",
+    help="A name from `zoo list`, or a .yaml file.",
+    autocompletion=completion.recipes,
+)
+Model = Annotated[
+    str, typer.Argument(metavar="MODEL", help=MODEL_HELP, autocompletion=completion.models)
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="KEY=VALUE", help="Changes to the recipe, such as model.depth=32."),
 ]
 Data = Annotated[
     str | None,
-    typer.Option(metavar="NAME|PATH", help="A name from `zoo data list`, a folder or an archive."),
+    typer.Option(
+        metavar="NAME|PATH",
+        help="A name from `zoo data list`, or your own folder, file or archive.",
+        autocompletion=completion.data,
+    ),
 ]
 BatchSize = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, help="Samples in a batch, for all workers together."),
+    typer.Option(metavar="N", min=1, help="Samples in a batch."),
 ]
 PrecisionOption = Annotated[
     Precision | None,
@@ -45,9 +59,11 @@ DeviceOption = Annotated[
     Device, typer.Option(case_sensitive=False, help="auto is a GPU if there is one, else the CPU.")
 ]
 Workers = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Share the work among N CPU processes.")
+    int | None, typer.Option(metavar="N", min=1, help="Share each batch among N CPU processes.")
 ]
-Gpus = Annotated[int | None, typer.Option(metavar="N", min=1, help="Share the work among N GPUs.")]
+Gpus = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Share each batch among N GPUs.")
+]
 Eager = Annotated[
     bool, typer.Option("--eager", help="Run op by op, so that prints and breakpoints work.")
 ]
@@ -55,6 +71,14 @@ TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Let saved weights run the Python file they name.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+
+
+def changes(overrides: list[str] | None, **flags: object) -> list[tuple[str, Any]]:
+    """What KEY=VALUE and the options change in a recipe. The options come last, and so win."""
+    from zoo.recipes import parse_override
+
+    given = {k: v.value if isinstance(v, StrEnum) else v for k, v in flags.items() if v is not None}
+    return [*map(parse_override, overrides or []), *given.items()]
 
 
 @contextmanager

@@ -6,29 +6,39 @@ import typer
 
 from zoo.errors import ZooError
 
+White = Annotated[
+    float | None, typer.Option(metavar="X", help="Pixels run from 0 to this: 1, or 255 in Caffe.")
+]
 Mean = Annotated[
     str | None,
-    typer.Option(metavar="X,Y,Z", help="Subtract this from each pixel: R,G,B, or B,G,R if BGR."),
+    typer.Option(metavar="X,Y,Z", help="Subtract this from them, in the model's order of colours."),
 ]
 Std = Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Then divide by this.")]
-White = Annotated[
-    float | None, typer.Option(metavar="X", help="White's value before --mean: 1 or 255.")
+Scale = Annotated[
+    float | None, typer.Option(metavar="X", help="Or multiply by this, as Caffe does.")
 ]
 Bgr = Annotated[
-    bool | None, typer.Option("--bgr/--rgb", help="Whether the model takes blue or red first.")
+    bool | None,
+    typer.Option("--bgr/--rgb", help="The model takes blue first, as in Caffe, or red first."),
 ]
 
 
 def changes(
-    mean: str | None, std: str | None, white: float | None, bgr: bool | None
+    white: float | None, mean: str | None, std: str | None, scale: float | None, bgr: bool | None
 ) -> dict[str, Any]:
     """The fields of `Preprocessing` that the options set."""
-    order = None if bgr is None else "bgr" if bgr else "rgb"
-    fields = {"mean": _numbers("--mean", mean), "std": _numbers("--std", std)}
-    return {k: v for k, v in {**fields, "scale": white, "order": order}.items() if v is not None}
+    if scale is not None and (std is not None or scale <= 0):
+        raise ZooError("--scale X means --std 1/X. Give one of the two, above 0.")
+    fields = {
+        "scale": white,
+        "mean": numbers("--mean", mean),
+        "std": (1 / scale,) if scale else numbers("--std", std),
+        "order": None if bgr is None else "bgr" if bgr else "rgb",
+    }
+    return {name: value for name, value in fields.items() if value is not None}
 
 
-def _numbers(option: str, text: str | None) -> tuple[float, ...] | None:
+def numbers(option: str, text: str | None) -> tuple[float, ...] | None:
     try:
         return None if text is None else tuple(map(float, text.replace(",", " ").split()))
     except ValueError:

@@ -8,11 +8,12 @@ from typing import Annotated
 import typer
 
 from zoo.cli import options
-from zoo.cli.tables import print_table
+from zoo.cli.tables import print_paragraph, print_table
 
 
 def list_(as_json: options.AsJson = False) -> None:
-    """Show the built-in recipes."""
+    """Show the built-in recipes and pretrained models."""
+    from zoo.models.pretrained import PRETRAINED
     from zoo.recipes import builtin_recipes, load_recipe, short_name
 
     def title(name: str) -> str:
@@ -25,26 +26,32 @@ def list_(as_json: options.AsJson = False) -> None:
     if as_json:
         options.print_json(rows)
         return
-    print_table(["Recipe", "Short", "Description"], [list(row.values()) for row in rows])
-    print("\nNext: zoo show resnet, or zoo train resnet --data digits")
+    lines = sorted([row["name"], row["description"]] for row in rows)
+    print_table(["Recipe", "Description"], lines, prose=True)
+    whole = ", ".join(row["name"] for row in rows if "/" in row["short_name"])
+    print()
+    print_paragraph(f"You may leave out the part before the slash, except in {whole}.")
+    print_paragraph(f"Pretrained, for `zoo predict` and --init: {', '.join(PRETRAINED)}.")
+    print("Next: zoo show resnet, or zoo train resnet --data digits")
 
 
 def show(
-    recipe: Annotated[str, typer.Argument(metavar="RECIPE", help=options.RECIPE_HELP)],
+    recipe: Annotated[str, options.RECIPE],
     overrides: options.Overrides = None,
     data: options.Data = None,
     trust_code: options.TrustCode = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Show a recipe's settings, layers, shapes and parameter counts."""
-    from zoo.recipes import load_recipe, parse_override
+    from zoo.recipes import load_recipe
     from zoo.recipes.syntax import dump_yaml
     from zoo.training.assemble import Blueprint
     from zoo.training.layers import count_parameters, trace_layers
 
-    changes = [*map(parse_override, overrides or []), *([("data", data)] if data else [])]
     with options.only_json(as_json):
-        plan = Blueprint(load_recipe(recipe, changes), trusted=trust_code)
+        plan = Blueprint(
+            load_recipe(recipe, options.changes(overrides, data=data)), trusted=trust_code
+        )
         loaded, inputs = plan.recipe, plan.preview()
         model = plan.build(inputs)
         layers = trace_layers(plan.task, model, plan.code, inputs, eager=True)

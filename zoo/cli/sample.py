@@ -24,26 +24,26 @@ def sample(
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="Text: how it starts.")] = None,
     length: Annotated[
         int | None,
-        typer.Option(metavar="N", min=0, help="Text: characters to add.  [default: 500]"),
+        typer.Option(metavar="N", min=0, help="Text: characters to add. Default: 500."),
     ] = None,
     temperature: Annotated[
         float | None,
-        typer.Option(metavar="X", min=0, help="Text: lower is more cautious.  [default: 0.8]"),
+        typer.Option(metavar="X", min=0, help="Text: lower is more cautious. Default: 0.8."),
     ] = None,
     top_k: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Text: draw from the N likeliest.")
     ] = None,
     count: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, max=MAX_IMAGES, help="Images: how many.  [default: 64]"),
+        typer.Option(metavar="N", min=1, max=MAX_IMAGES, help="Images: how many. Default: 64."),
     ] = None,
     steps: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="RBM: Gibbs steps.  [default: 2000]")
+        int | None, typer.Option(metavar="N", min=1, help="RBM: Gibbs steps. Default: 2000.")
     ] = None,
     out: Annotated[
         Path | None,
         typer.Option(
-            "--out", "-o", metavar="FILE", help="Images: the PNG.  [default: a new samples-N.png]"
+            "--out", "-o", metavar="FILE", help="Images: the PNG. Default: a new samples-N.png."
         ),
     ] = None,
     seed: Annotated[
@@ -63,13 +63,8 @@ def sample(
             f"{model} was trained for the task {task}, and cannot make samples. "
             "`zoo sample` takes a char-rnn, an RBM or a GAN; try `zoo predict`."
         )
-    asked: dict[str, Any] = {
-        "prompt": prompt,
-        "length": length,
-        "temperature": temperature,
-        "top_k": top_k,
-    }
-    asked |= {"count": count, "steps": steps, "out": out, "seed": seed}
+    asked: dict[str, Any] = {"prompt": prompt, "length": length, "temperature": temperature}
+    asked |= {"top_k": top_k, "count": count, "steps": steps, "out": out, "seed": seed}
     given = {name: value for name, value in asked.items() if value is not None}
     if spare := [name for name in given if name not in OPTIONS[task]]:
         flags = [f"--{name.replace('_', '-')}" for name in (spare[0], *OPTIONS[task])]

@@ -1,4 +1,4 @@
-"""`zoo train` and `zoo eval`."""
+"""`zoo train`."""
 
 from functools import partial
 from pathlib import Path
@@ -6,20 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from zoo.cli import options, sample
+from zoo.cli import completion, options, sample
 from zoo.errors import ZooError
 
 if TYPE_CHECKING:
     from zoo.training.loop import Outcome
 
 AUTO = "auto"
-MODEL_HELP = "A run folder, a weights file, an .onnx file or a pretrained name."
 
 
 def train(
-    recipe: Annotated[
-        str | None, typer.Argument(metavar="RECIPE", help=options.RECIPE_HELP)
-    ] = None,
+    recipe: Annotated[str | None, options.RECIPE] = None,
     overrides: options.Overrides = None,
     data: options.Data = None,
     epochs: Annotated[int | None, typer.Option(metavar="N", help="Passes over the data.")] = None,
@@ -30,10 +27,18 @@ def train(
     lr: Annotated[float | None, typer.Option(metavar="X", help="The peak learning rate.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Seeds every random draw.")] = None,
     init: Annotated[
-        str | None, typer.Option(metavar="MODEL", help=f"Weights to start from. {MODEL_HELP}")
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            help="Start from these weights: a run, a file, or a name such as resnet50.",
+            autocompletion=completion.models,
+        ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run folder; by default runs/RECIPE-N.")
+        Path | None,
+        typer.Option(
+            "--out", "-o", metavar="DIR", help="The run folder. Default: a new runs/RECIPE-N."
+        ),
     ] = None,
     precision: options.PrecisionOption = None,
     device: options.DeviceOption = options.Device.AUTO,
@@ -51,33 +56,23 @@ def train(
     as_json: options.AsJson = False,
 ) -> None:
     """Train a model from a recipe, or resume a run."""
-    from zoo.recipes import load_recipe, parse_override
+    from zoo.recipes import load_recipe
     from zoo.training import launch, runs
     from zoo.training.runtime import choose_device
 
-    flags = {
-        "epochs": epochs,
-        "max_steps": max_steps,
-        "batch_size": batch_size,
-        "optimizer.lr": lr,
-        "seed": seed,
-        "init": init,
-        "precision": precision and precision.value,
-    }
-    settings = [(key, value) for key, value in flags.items() if value is not None]
-    words = [*([recipe] if recipe else []), *(overrides or [])]
+    flags = {"epochs": epochs, "max_steps": max_steps, "batch_size": batch_size, "optimizer.lr": lr}
+    settings = options.changes(None, **flags, seed=seed, init=init, precision=precision)
     names_recipe = recipe is not None and (resume is None or "=" not in recipe)
     with launch.preparing():
         if recipe and names_recipe and resume in (None, AUTO):
-            settings += [("data", data)] if data is not None else []
-            loaded = load_recipe(recipe, [*map(parse_override, words[1:]), *settings])
+            loaded = load_recipe(recipe, options.changes(overrides, data=data) + settings)
             begin = runs.start_or_resume if resume else runs.start_run
             run = partial(begin, loaded, Path(recipe).stem, out)
         elif resume is not None:
             if names_recipe or settings or (out and resume != AUTO):
                 raise runs.refuse_settings(resume)
             folder = runs.find_run(out if resume == AUTO else Path(resume))
-            changes = [*map(parse_override, words)]
+            changes = options.changes([*([recipe] if recipe else []), *(overrides or [])])
             loaded = runs.recipe_to_resume(folder, changes)
             run = partial(runs.resume_run, folder.path, changes, data=data)
         else:
@@ -131,46 +126,3 @@ def _result(outcome: "Outcome") -> str:
         f"after {clock(last['seconds'])} "
         f"(best: {format_metric(name, top[name])}, in epoch {top['epoch']})."
     )
-
-
-def eval_(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="KEY=VALUE", help="Changes to the settings of the model's task."),
-    ] = None,
-    data: options.Data = None,
-    batch_size: options.BatchSize = None,
-    precision: options.PrecisionOption = None,
-    device: options.DeviceOption = options.Device.AUTO,
-    plot: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Where to draw the confusion matrix."),
-    ] = None,
-    eager: options.Eager = False,
-    trust_code: options.TrustCode = False,
-    as_json: options.AsJson = False,
-) -> None:
-    """Score a trained model on held-out data."""
-    from zoo.inference import open_model
-    from zoo.recipes import parse_override
-    from zoo.training.evaluate import evaluate
-    from zoo.training.runtime import choose_device
-
-    flags = {"data": data, "batch_size": batch_size, "precision": precision and precision.value}
-    settings = [(key, value) for key, value in flags.items() if value is not None]
-    with options.only_json(as_json):
-        result = evaluate(
-            open_model(model),
-            [*map(parse_override, overrides or []), *settings],
-            picture=plot,
-            device=choose_device(device.value),
-            eager=eager,
-            trust_code=trust_code,
-        )
-    if as_json:
-        options.print_json(result.report)
-        return
-    width = max(len(label) for label, _ in result.lines)
-    for label, value in result.lines:
-        print(f"{label:{width}}  {value}" if label else f"\n{value}")

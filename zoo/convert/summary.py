@@ -44,7 +44,7 @@ class Summary:
         for name, error in self.check.items():
             rows.append(("Check", f"{name} agrees to {error:.1e} of its largest value"))
         rows += [("Note", note) for note in self.notes]
-        wrap: dict[str, Any] = {"width": 100, "subsequent_indent": " " * 18}
+        wrap: dict[str, Any] = {"width": 80, "subsequent_indent": " " * 18}
         wrap |= {"break_on_hyphens": False, "break_long_words": False}
         lines = [textwrap.fill(f"  {title:16}{printable(text)}", **wrap) for title, text in rows]
         return "\n".join([f"Wrote {self.path}", *lines]).replace(_GLUE, " ")

@@ -218,6 +218,12 @@ class Predictor:
                 f"A mean of {mean:g} does not suit {self.name}, whose pixels run from 0 to "
                 f"{white:g}. Add --white {255 if mean > white else 1}."
             )
+        std = max(changes.get("std") or [0])
+        if white == 1 and std > 10 and base.takes_pictures and "scale" not in changes:
+            raise ZooError(
+                f"Dividing by {std:g} does not suit {self.name}, whose pixels run from 0 to 1. "
+                "Add --white 255."
+            )
         if not self.header.preprocessing:  # Half of ImageNet's convention would suit no model.
             changes = {"mean": (0.0,) * len(base.mean), "std": (1.0,) * len(base.std)} | changes
         try:

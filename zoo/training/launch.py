@@ -10,7 +10,7 @@ from pathlib import Path
 
 from zoo.engine import distributed as dist
 from zoo.engine.cuda import CudaError, OutOfMemoryError, runtime
-from zoo.errors import ZooError
+from zoo.errors import OUT_OF_MEMORY, ZooError
 
 in_job = dist.is_launched
 
@@ -99,7 +99,7 @@ def _as_rank() -> Iterator[None]:
     except (ZooError, dist.DistributedError, CudaError, OutOfMemoryError) as error:
         dist.abort(f"Error: {error}")
     except MemoryError:
-        dist.abort("Error: out of memory. Try a smaller --batch-size or a smaller model.")
+        dist.abort(f"Error: {OUT_OF_MEMORY}")
     except KeyboardInterrupt:
         dist.abort("", 128 + signal.SIGINT)
     except _Terminated:

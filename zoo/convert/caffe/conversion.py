@@ -55,6 +55,8 @@ def from_caffe(
     level: int | None = None,
     mean: Mean | None = None,
     scale: float | None = None,
+    std: Sequence[float] | None = None,
+    white: float | None = None,
     rgb: bool = False,
     labels: str | Path | Sequence[str] = (),
     seed: int = 0,
@@ -82,7 +84,7 @@ def from_caffe(
         text = f"ONNX's checker rejects the result: {str(error).strip()[:400]}"
         raise refuse(definition.path, [Problem(0, text)]) from error
 
-    pixels, first = Pixels(mean, scale, rgb), inputs.fed[0]
+    pixels, first = Pixels(mean, scale, std, white, rgb), inputs.fed[0]
     source = first.layer if first.layer and first.layer.type in SOURCES - {"Input"} else None
     is_data = source is not None and source.type in DATA_LAYERS
     preprocessing, sentence = None, "none stored"

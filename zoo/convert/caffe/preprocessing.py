@@ -29,15 +29,20 @@ MAX_SCALE = 10  # A larger one is meant as a divisor, or as pycaffe's raw_scale.
 
 @dataclass(frozen=True)
 class Pixels:
-    """Caffe computes (pixel - mean) * scale on values of 0 to 255. None means "not said"."""
+    """Caffe computes (pixel - mean) * scale on values of 0 to 255. None means "not said".
+
+    `std` divides in place of `scale`, and `white` is the top of another range of values.
+    """
 
     mean: Mean | None = None
     scale: float | None = None
+    std: Sequence[float] | None = None
+    white: float | None = None
     rgb: bool = False
 
     @property
     def is_given(self) -> bool:
-        return self.mean is not None or self.scale is not None or self.rgb
+        return self.rgb or any(v is not None for v in (self.mean, self.scale, self.std, self.white))
 
 
 def describe_pixels(
@@ -50,8 +55,8 @@ def describe_pixels(
     if len(shape) != 4 or shape[1] not in (1, 3) or max(shape[2:]) > MAX_SIDE:
         if pixels.is_given:
             raise ZooError(
-                f"--mean, --scale and --rgb describe an image, but the input is {show(shape)}. "
-                "Leave them out."
+                f"--mean, --std, --scale, --white and --rgb describe an image, but the input is "
+                f"{show(shape)}. Leave them out."
             )
         return None, "none stored, as the input is not an image"
     _, channels, height, width = map(int, shape)
@@ -65,19 +70,8 @@ def describe_pixels(
         if mean is None:
             return None, f"none stored, as the net's mean file {named} is not here. Add --mean"
     values = _mean_values(list(transform.mean_value) or [0] if mean is None else mean, channels)
-    scale = transform.scale if pixels.scale is None else pixels.scale
-    if not 1e-30 < scale < 1e30:
-        raise ZooError(f"The scale must be a positive number, such as 0.0039, not {scale:g}.")
-    if pixels.scale is not None and scale > MAX_SCALE:
-        raise ZooError(
-            f"--scale multiplies pixels that already run from 0 to 255, so {scale:g} is too much. "
-            f"Leave it out or, to divide, give {1 / scale:.6g}."
-        )
-    if pixels.mean is not None and 0 < np.abs(values).max() < 1:
-        raise ZooError(
-            "--mean is taken from pixels of 0 to 255, and this one is for pixels of 0 to 1. "
-            "Multiply it by 255, and divide --scale by 255."
-        )
+    std = _divisors(pixels, transform.scale, channels)
+    white = _white(pixels, float(np.abs(values).max()))
     if schema.choice(transform.resize_param, "resize_mode") != "WARP":
         return None, "none stored, as the data layer's resize_mode is not WARP"
 
@@ -95,14 +89,14 @@ def describe_pixels(
     preprocessing = Preprocessing(
         image_shape=(channels, height, width),
         mean=tuple(average.tolist()),
-        std=(1 / scale,) * channels,
+        std=std,
         resize="stretch",
         crop_fraction=fractions[0] if is_crop else 1,
-        scale=255,
+        scale=white,
         order=order,
         mean_image=residue,
     )
-    words = ["grey" if channels == 1 else order.upper(), "0 to 255"]
+    words = ["grey" if channels == 1 else order.upper(), f"0 to {white:g}"]
     if preprocessing.crop_fraction < 1:
         words.append(f"resized to {show(whole)} and cropped")
     elif not is_crop and max(fractions) <= 1:
@@ -112,8 +106,51 @@ def describe_pixels(
         words.append(f"minus {'' if residue else 'the channel means of '}{mean} ({numbers})")
     else:
         words.append(f"minus ({numbers})" if average.any() else "no mean")
-    words.append(f"times {scale:.6g}" if scale != 1 else "no scale")
+    if pixels.std is not None:
+        words.append(f"divided by ({', '.join(f'{value:.6g}' for value in std)})")
+    else:
+        words.append(f"times {1 / std[0]:.6g}" if std[0] != 1 else "no scale")
     return preprocessing, ", ".join(words)
+
+
+def _white(pixels: Pixels, mean: float) -> float:
+    """The top of the pixels' range, which the largest value of the mean must suit."""
+    if pixels.white is None:
+        if pixels.mean is not None and 0 < mean < 1:
+            raise ZooError(
+                "--mean is taken from pixels of 0 to 255, and this one is for pixels of 0 to 1. "
+                "Add --white 1."
+            )
+        return 255
+    if not 1e-30 < pixels.white < 1e30:
+        raise ZooError(f"--white must be a positive number, such as 1, not {pixels.white:g}.")
+    if mean > pixels.white:
+        raise ZooError(
+            f"A mean of {mean:g} does not suit pixels of 0 to {pixels.white:g}. "
+            "Leave --white out, or give another --mean."
+        )
+    return pixels.white
+
+
+def _divisors(pixels: Pixels, own_scale: float, channels: int) -> tuple[float, ...]:
+    """One for each channel. `own_scale` is the data layer's."""
+    if pixels.std is not None:
+        if pixels.scale is not None:
+            raise ZooError("--scale X means --std 1/X. Give one of the two.")
+        if len(pixels.std) not in (1, channels) or not all(1e-30 < n < 1e30 for n in pixels.std):
+            raise ZooError(
+                f"--std takes one positive number, or one for each of {channels} channels."
+            )
+        return tuple(pixels.std) * (channels // len(pixels.std))
+    scale = own_scale if pixels.scale is None else pixels.scale
+    if not 1e-30 < scale < 1e30:
+        raise ZooError(f"The scale must be a positive number, such as 0.0039, not {scale:g}.")
+    if pixels.scale is not None and pixels.white is None and scale > MAX_SCALE:
+        raise ZooError(
+            f"--scale multiplies pixels that already run from 0 to 255, so {scale:g} is too much. "
+            f"Leave it out or, to divide, give {1 / scale:.6g}."
+        )
+    return (1 / scale,) * channels
 
 
 def _mean_values(mean: Mean, channels: int) -> Floats:
