@@ -69,7 +69,7 @@ def test_import_fills_the_cache(tiny, tiny_entry, form):
 
 
 def test_the_list_is_a_table():
-    assert "cifar10 3x32x32 10 50,000 10,000 not downloaded" in " ".join(data("list").split())
+    assert "cifar10 not downloaded 3x32x32 10 50,000 10,000" in " ".join(data("list").split())
 
 
 def test_import_refuses_what_is_not_the_set(tiny):
