@@ -1,6 +1,8 @@
 // The module zoo.engine._core. It trusts its caller: the engine checks shapes before it gets here.
+#include "bindings/describe.h"
 #include "bindings/dlpack.h"
 #include "bindings/kernels.h"
+#include "bindings/storage.h"
 #include "core/isa.h"
 #include "core/plan.h"
 #include "core/storage.h"
@@ -21,20 +23,10 @@ void run_kernel(const Kernel& kernel, const py::list& addresses) {
   kernel.run(arguments.data(), workspace.data());
 }
 
-void run_plan(Plan& plan, const py::list& addresses) {
+void run_plan(const Plan& plan, const py::list& addresses, std::vector<double>* seconds) {
   const auto blocks = to_pointers<std::byte*>(addresses);
   py::gil_scoped_release release;
-  plan.run(blocks);
-}
-
-std::shared_ptr<Storage> borrow(uintptr_t address, size_t bytes, py::object owner) {
-  // The last reference may be dropped by another library's thread.
-  std::shared_ptr<void> keeper(owner.release().ptr(), [](PyObject* object) {
-    if (!Py_IsInitialized()) return;
-    py::gil_scoped_acquire acquire;
-    Py_DECREF(object);
-  });
-  return std::make_shared<Storage>(reinterpret_cast<void*>(address), bytes, keeper);
+  plan.run(blocks, seconds);
 }
 
 }  // namespace
@@ -43,14 +35,8 @@ std::shared_ptr<Storage> borrow(uintptr_t address, size_t bytes, py::object owne
 PYBIND11_MODULE(_core, module) {
   using namespace zoo;
 
-  py::class_<Storage, std::shared_ptr<Storage>>(module, "Storage", py::buffer_protocol())
-      .def(py::init<size_t>())
-      .def_property_readonly("address", [](const Storage& s) { return uintptr_t(s.data()); })
-      .def_property_readonly("nbytes", &Storage::bytes)
-      .def_buffer([](Storage& s) {
-        return py::buffer_info(reinterpret_cast<uint8_t*>(s.data()), py::ssize_t(s.bytes()));
-      });
-
+  bind_storage(module);
+  bind_describe(module);
   bind_kernel(module).def("run", run_kernel);
 
   py::class_<Plan>(module, "Plan")
@@ -58,11 +44,15 @@ PYBIND11_MODULE(_core, module) {
       .def("append",
            [](Plan& plan, std::shared_ptr<Kernel> kernel, std::vector<Plan::Place> arguments,
               Plan::Place workspace) { plan.append(kernel, std::move(arguments), workspace); })
-      .def("run", run_plan)
-      .def_property_readonly("seconds", &Plan::seconds);
+      .def("run",
+           [](const Plan& plan, const py::list& addresses) { run_plan(plan, addresses, nullptr); })
+      .def("run_timed", [](const Plan& plan, const py::list& addresses) {
+        std::vector<double> seconds;
+        run_plan(plan, addresses, &seconds);
+        return seconds;
+      });
 
   module.attr("MAX_PROGRAM_LENGTH") = Program::kMaxLength;
-  module.def("borrow", borrow);
   module.def("prepare", prepare);
   module.def("available_isas", available_isas);
   module.def("has_bfloat16", [](const std::string& isa) { return kernel_table(isa).has_bfloat16; });

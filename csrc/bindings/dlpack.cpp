@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/storage.h"
+#include "bindings/storage.h"
 
 namespace py = pybind11;
 
@@ -34,10 +34,9 @@ struct Exported {
   std::vector<int64_t> shape, strides;
 };
 
-py::capsule to_capsule(std::shared_ptr<Storage> storage, size_t byte_offset,
-                       std::vector<int64_t> shape, std::vector<int64_t> strides, uint8_t code,
-                       uint8_t bits) {
-  auto* exported = new Exported{{}, std::move(storage), std::move(shape), std::move(strides)};
+py::capsule to_capsule(py::handle storage, size_t byte_offset, std::vector<int64_t> shape,
+                       std::vector<int64_t> strides, uint8_t code, uint8_t bits) {
+  auto* exported = new Exported{{}, storage_of(storage), std::move(shape), std::move(strides)};
   exported->managed = {exported->storage->data() + byte_offset,
                        kCpu,
                        0,
@@ -81,7 +80,7 @@ py::tuple from_capsule(py::capsule capsule) {
   const int64_t extent = strides && count ? last + 1 : count;
   auto storage = std::make_shared<Storage>(static_cast<char*>(managed->data) + managed->byte_offset,
                                            extent * managed->type_bits / 8, owner);
-  return py::make_tuple(storage, shape, strides, managed->type_code, managed->type_bits);
+  return py::make_tuple(to_python(storage), shape, strides, managed->type_code, managed->type_bits);
 }
 
 }  // namespace

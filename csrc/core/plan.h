@@ -15,10 +15,8 @@ class Plan {
   using Place = std::pair<size_t, size_t>;
 
   void append(std::shared_ptr<const Kernel> kernel, std::vector<Place> arguments, Place workspace);
-  void run(const std::vector<std::byte*>& blocks);
-
-  // How long each kernel took in the last run.
-  const std::vector<double>& seconds() const { return seconds_; }
+  // Adds each kernel's time to `seconds`, if given. Several threads may run one plan at once.
+  void run(const std::vector<std::byte*>& blocks, std::vector<double>* seconds = nullptr) const;
 
  private:
   struct Call {
@@ -28,8 +26,7 @@ class Plan {
   };
 
   std::vector<Call> calls_;
-  std::vector<void*> addresses_;
-  std::vector<double> seconds_;
+  size_t most_arguments_ = 0;
 };
 
 }  // namespace zoo

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <new>
@@ -11,7 +12,12 @@
 namespace zoo {
 namespace {
 
-constexpr size_t kLargeBlock = 128 << 10;
+#ifdef ZOO_SANITIZE
+constexpr bool kExactBlocks = true;  // AddressSanitizer guards only the ends of what `new` gives.
+#else
+constexpr bool kExactBlocks = false;
+#endif
+constexpr size_t kLargeBlock = kExactBlocks ? SIZE_MAX : 128 << 10;
 constexpr size_t kMostCached = size_t{1} << 30;
 constexpr std::align_val_t kCacheLine{64};
 
@@ -107,7 +113,7 @@ std::byte* thread_scratch(size_t bytes) {
   };
   thread_local std::unique_ptr<void, Release> block;
   thread_local size_t size = 0;
-  if (bytes > size) {
+  if (bytes > size || (kExactBlocks && bytes != size)) {
     size = 0;
     block.reset();
     block.reset(operator new(bytes, kCacheLine));

@@ -1,5 +1,7 @@
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 MAX_PROGRAM_LENGTH: int
 
@@ -23,8 +25,14 @@ class Plan:
         self, kernel: Kernel, arguments: list[tuple[int, int]], workspace: tuple[int, int]
     ) -> None: ...
     def run(self, addresses: list[int]) -> None: ...
-    @property
-    def seconds(self) -> list[float]: ...
+    def run_timed(self, addresses: list[int]) -> list[float]: ...
+
+def describe(tensor: type[T], /, *values: object) -> tuple[Hashable, list[T], list[int]]:
+    """A key for nested values, the distinct tensors in them, and their addresses.
+
+    Keys are equal if only the tensors' contents and places differ. Raises TypeError, with a name
+    for it, at a value that cannot be hashed.
+    """
 
 def borrow(address: int, nbytes: int, owner: object) -> Storage: ...
 def prepare(

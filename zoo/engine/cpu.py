@@ -3,10 +3,14 @@
 import math
 import os
 from pathlib import Path
+from typing import Literal
 
 from zoo.engine import _core, dtypes
 
 MAX_THREADS = 1024
+
+# The instruction set and the thread count, for which a prepared kernel divides its work.
+configuration: tuple[Literal["cpu"], str, int]
 
 
 def available_isas() -> list[str]:
@@ -15,30 +19,35 @@ def available_isas() -> list[str]:
 
 
 def isa() -> str:
-    return _isa
+    return configuration[1]
 
 
 def set_isa(name: str) -> None:
-    global _isa
-    _isa = _known_isa("set_isa", name)
+    _configure(_known_isa("set_isa", name), get_num_threads())
 
 
 def has_bfloat16() -> bool:
     """Whether products of bfloat16 values run in hardware."""
-    return _core.has_bfloat16(_isa)
+    return _core.has_bfloat16(isa())
 
 
 def peak_flops(dtype: dtypes.DType = dtypes.float32) -> float:
     """Measure the multiply-add rate of all threads together."""
-    return _core.measure_peak(_isa, dtype is dtypes.bfloat16)
+    return _core.measure_peak(isa(), dtype is dtypes.bfloat16)
 
 
 def get_num_threads() -> int:
-    return _core.thread_count()
+    return configuration[2]
 
 
 def set_num_threads(count: int) -> None:
-    _core.set_thread_count(_thread_count("set_num_threads", str(count)))
+    _configure(isa(), _thread_count("set_num_threads", str(count)))
+
+
+def _configure(isa: str, threads: int) -> None:
+    global configuration
+    _core.set_thread_count(threads)
+    configuration = "cpu", isa, threads
 
 
 def _known_isa(source: str, name: str) -> str:
@@ -68,7 +77,7 @@ def _usable_cores() -> int:
     return min(limits)
 
 
-_isa = _known_isa("ZOO_ISA", os.environ.get("ZOO_ISA") or next(iter(available_isas()), "any"))
-_core.set_thread_count(
-    _thread_count("ZOO_THREADS", os.environ.get("ZOO_THREADS") or str(_usable_cores()))
+_configure(
+    _known_isa("ZOO_ISA", os.environ.get("ZOO_ISA") or next(iter(available_isas()), "any")),
+    _thread_count("ZOO_THREADS", os.environ.get("ZOO_THREADS") or str(_usable_cores())),
 )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Literal, Protocol
 
-from zoo.engine import _core, cpu, cuda, dtypes
+from zoo.engine import _core, cpu, cuda, dtypes, host_memory
 from zoo.engine.cuda import runtime
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import Shape
@@ -56,9 +56,13 @@ def device(name: str) -> str:
 
 
 def allocate_storage(nbytes: int, device: Device) -> Storage:
+    if nbytes >= host_memory.WORTH_ASKING:
+        if device == "cpu":
+            host_memory.check(nbytes)
+        nbytes = min(nbytes, 2**62)
     try:
-        kind = _core.Storage if device == "cpu" else runtime.module().Storage
-        return kind(min(nbytes, 2**62))
+        storage: Storage = (_core if device == "cpu" else runtime.module()).Storage(nbytes)
+        return storage
     except MemoryError:
         if device == "cuda":
             raise runtime.out_of_memory(nbytes) from None
@@ -67,7 +71,7 @@ def allocate_storage(nbytes: int, device: Device) -> Storage:
 
 def configuration(device: Device) -> Configuration:
     if device == "cpu":
-        return device, cpu.isa(), cpu.get_num_threads()  # A kernel divides its work for these.
+        return cpu.configuration
     return device, "", cuda.is_tf32_allowed()
 
 

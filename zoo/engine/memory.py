@@ -9,6 +9,8 @@ from zoo.engine.devices import Device, Storage, allocate_storage
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import Shape
 
+_new_tuple = tuple.__new__  # Twice as quick as a named tuple's own constructor.
+
 
 class Buffer:
     """A block of memory or, while tracing, the promise of one."""
@@ -72,6 +74,10 @@ class View(NamedTuple):
         return self.offset * self.dtype.itemsize
 
     @property
+    def address(self) -> int:
+        return self.buffer.address + self.offset * self.dtype.itemsize
+
+    @property
     def byte_extent(self) -> int:
         return layout.extent(self.shape, self.strides) * self.dtype.itemsize
 
@@ -83,7 +89,12 @@ class View(NamedTuple):
         return layout.is_dense(self.shape, self.strides, order)
 
     def restrided(self, shape: Shape, strides: Shape, skip: int = 0) -> "View":
-        return View(self.buffer, self.offset + skip, shape, strides, self.dtype)
+        return _new_tuple(View, (self.buffer, self.offset + skip, shape, strides, self.dtype))
+
+    def placed(self, buffer: Buffer, skip: int = 0) -> "View":
+        """The same view of another buffer, `skip` elements further on."""
+        _, offset, shape, strides, dtype = self
+        return _new_tuple(View, (buffer, offset + skip, shape, strides, dtype))
 
     def moved_to(self, address: int) -> "View":
         """The same form over memory at `address`, which the caller keeps alive."""
@@ -104,5 +115,4 @@ class View(NamedTuple):
     def may_overlap(self, other: "View") -> bool:
         if self.buffer is not other.buffer and not (self.buffer.address and other.buffer.address):
             return False
-        gap = self.buffer.address + self.byte_offset - other.buffer.address - other.byte_offset
-        return -self.byte_extent < gap < other.byte_extent
+        return -self.byte_extent < self.address - other.address < other.byte_extent

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from zoo.engine import modes
 from zoo.engine.graph import Node
+from zoo.engine.guards import MISSING, Guards, Lookup
 from zoo.engine.memory import Buffer, View
 
 if TYPE_CHECKING:
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 class Trace:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        self.guards: dict[Callable[[], object], object] = {}
+        self.guards = Guards()
+        self.modules: dict[int, object] = {}  # Those that are guarded, by identity.
         self.preludes: dict[Callable[[], object], None] = {}
         self.effects: list[Callable[[], object]] = []
         # What each tensor from outside was like when first met. Tensors hash by identity.
@@ -41,12 +43,17 @@ def suspended() -> AbstractContextManager[None]:
 
 
 def guard(read: Callable[[], object]) -> None:
-    """Let the plan being traced be replayed only while `read()` gives what it gives now.
+    """Let the plan being traced be replayed only while `read()` gives what it gives now."""
+    if trace := modes.current.trace:
+        trace.guards.add_reading(read)
 
-    If the same reader comes again, its first value stands: guards are checked before a replay.
-    """
-    if (trace := modes.current.trace) and read not in trace.guards:
-        trace.guards[read] = read()
+
+def guard_entry(lookup: Lookup, owner: object, key: Hashable) -> Any:
+    """An attribute or item, or MISSING. The plan being traced is replayed only while it stays."""
+    value = lookup(owner, key, MISSING)
+    if trace := modes.current.trace:
+        trace.guards.add_entry(lookup, owner, key, value)
+    return value
 
 
 def precede(prelude: Callable[[], object]) -> None:

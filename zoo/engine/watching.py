@@ -8,13 +8,15 @@ import dis
 import functools
 import inspect
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from types import CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, Literal, NamedTuple
 
 from zoo.engine import tracing
+from zoo.engine.guards import MISSING, Lookup, are_same
 from zoo.engine.tensors import Tensor
 
 Scope = Literal["global", "enclosing", "local"]
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
 class _Link(NamedTuple):
@@ -22,15 +24,14 @@ class _Link(NamedTuple):
     is_item: bool
 
     def follow(self, owner: Any) -> Any:
-        """The attribute or item, or None. This runs at every replay, so it runs no user's code."""
+        """Guard the attribute or item, and return it. No user's code runs, now or at a replay."""
         if not self.is_item:
-            found = inspect.getattr_static(owner, self.key, None)
-            return getattr(owner, self.key, None) if inspect.ismemberdescriptor(found) else found
+            return _guarded_attribute(owner, self.key)
         if isinstance(owner, dict):
-            return owner.get(self.key)
-        if isinstance(owner, list | tuple) and self.key in range(-len(owner), len(owner)):
-            return owner[self.key]
-        return None
+            return tracing.guard_entry(dict.get, owner, self.key)
+        if isinstance(owner, list | tuple):
+            return tracing.guard_entry(_item, owner, self.key)
+        return MISSING
 
 
 class _Path(NamedTuple):
@@ -40,23 +41,11 @@ class _Path(NamedTuple):
     is_assigned: bool
 
 
-def is_same(old: object, new: object) -> bool:
-    """Plain values compare by value, and all else by identity, whatever its `==` does."""
-    is_plain = type(old) is type(new) and isinstance(new, int | float | str)
-    return old is new or (is_plain and old == new)
-
-
 def guard_same(read: Callable[[], Iterable[object]]) -> None:
     """Let the plan being traced be replayed only while `read()` gives the same objects."""
-    if not tracing.is_tracing():
-        return
-    held = list(read())
-
-    def is_unchanged() -> bool:
-        now = list(read())
-        return len(now) == len(held) and all(map(is_same, held, now))
-
-    tracing.guard(is_unchanged)
+    if tracing.is_tracing():
+        held = list(read())
+        tracing.guard(lambda: are_same(held, list(read())))
 
 
 def watch(
@@ -79,18 +68,24 @@ def watch(
             continue
         seen.add(body)
         for path in _paths(body.__code__):
-            root = _root(body, path, arguments)
-            if root is None:
+            variable = _variable(body, path)
+            root = variable[0](*variable[1:], MISSING) if variable else arguments.get(path.variable)
+            # Tensors and containers among the arguments key the plan themselves.
+            if not variable and isinstance(root, Tensor | dict | list | tuple | None):
                 continue
-            if path.links and path.links[0].key in ignored and root() is first:
+            if path.links and path.links[0].key in ignored and root is first:
                 continue
-            if path.is_assigned and isinstance(root(), int | float):
+            if path.is_assigned and isinstance(root, int | float):
                 continue  # The function's own counter: such side effects are not replayed.
-            *owners, last = _guarded(root, path.links)
+            if variable:
+                tracing.guard_entry(*variable)
+            owner, last = None, root
+            for link in path.links:
+                owner, last = last, link.follow(last)
             helper, _ = _unwrapped(last, (), {})
             if helper is not None and helper.__globals__ is body.__globals__:
-                is_method = bool(owners) and hasattr(type(owners[-1]), helper.__name__)
-                pending.append((last, (owners[-1],) if is_method else (), {}))
+                is_method = bool(path.links) and hasattr(type(owner), helper.__name__)
+                pending.append((last, (owner,) if is_method else (), {}))
 
 
 def _unwrapped(
@@ -109,40 +104,52 @@ def _unwrapped(
     return function, dict(zip(names, args, strict=False)) | kwargs
 
 
-def _root(
-    function: FunctionType, path: _Path, arguments: Mapping[str, Any]
-) -> Callable[[], Any] | None:
-    """A reader of the variable that `path` starts at, if it outlives the call."""
+def _variable(function: FunctionType, path: _Path) -> tuple[Lookup, object, str] | None:
+    """How to read the variable that `path` starts at, if it outlives the call."""
     name, enclosing = path.variable, function.__code__.co_freevars
     if path.scope == "global":
-        return lambda: function.__globals__.get(name)
+        return dict.get, function.__globals__, name
     if path.scope == "enclosing" and name in enclosing and function.__closure__:
-        cell = function.__closure__[enclosing.index(name)]
-
-        def contents() -> Any:
-            try:
-                return cell.cell_contents
-            except ValueError:  # Not assigned yet.
-                return None
-
-        return contents
-    value = arguments.get(name)
-    # Tensors and containers key the plan themselves.
-    is_keyed = isinstance(value, Tensor | dict | list | tuple | None)
-    return None if is_keyed or not path.links else lambda: value
+        return _contents, function.__closure__[enclosing.index(name)], name
+    return None
 
 
-def _guarded(root: Callable[[], Any], links: Sequence[_Link]) -> list[Any]:
-    """Guard each value along a path, and return them."""
+def _guarded_attribute(owner: object, name: str) -> Any:
+    """Guard each place in which Python looks for the attribute, and return what it would find."""
+    if isinstance(owner, type):
+        return tracing.guard_entry(_inherited, owner, name)
+    kind = type(owner)
+    if kind.__flags__ & _IMMUTABLE_TYPE:
+        inherited = _inherited(kind, name, MISSING)
+    else:
+        tracing.guard_entry(getattr, owner, "__class__")
+        inherited = tracing.guard_entry(_inherited, kind, name)
+    if inspect.ismemberdescriptor(inherited):
+        return tracing.guard_entry(getattr, owner, name)
+    if inspect.isdatadescriptor(inherited) or not kind.__dictoffset__:
+        return inherited
+    own = tracing.guard_entry(getattr, owner, "__dict__")
+    found = tracing.guard_entry(dict.get, own, name) if isinstance(own, dict) else MISSING
+    return inherited if found is MISSING else found
 
-    def read() -> list[Any]:
-        values = [root()]
-        for link in links:
-            values.append(link.follow(values[-1]))
-        return values
 
-    guard_same(read)
-    return read()
+def _inherited(kind: type, name: str, default: object) -> Any:
+    for base in kind.__mro__:
+        if name in (entries := base.__dict__):
+            return entries[name]
+    return default
+
+
+def _item(sequence: Sequence[Any], index: int | str, default: object) -> Any:
+    is_inside = isinstance(index, int) and -len(sequence) <= index < len(sequence)
+    return sequence[int(index)] if is_inside else default
+
+
+def _contents(cell: CellType, name: str, default: object) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # Not assigned yet.
+        return default
 
 
 @functools.lru_cache(maxsize=256)

@@ -4,8 +4,9 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
-from zoo.engine import devices, tracing, watching
+from zoo.engine import devices, modes, tracing, watching
 from zoo.engine.autograd import no_grad
+from zoo.engine.guards import is_same
 from zoo.engine.nn.parameter import Parameter
 from zoo.engine.nn.utils import clear_grads
 from zoo.engine.tensors import Tensor
@@ -77,8 +78,9 @@ class Module:
     forward: Callable[..., Any] = _undefined_forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not tracing.is_tracing():
-            return self._run(args, kwargs)
+        if modes.current.trace is None:
+            is_hooked = self._forward_pre_hooks or self._forward_hooks
+            return self._run(args, kwargs) if is_hooked else self.forward(*args, **kwargs)
         self._guard()
         guarded = {"training", *self._parameters, *self._buffers, *self._modules}
         watching.watch(self.forward, args, kwargs, ignored=guarded)
@@ -109,15 +111,13 @@ class Module:
         self._revise()
         return handle
 
-    def _signature(self) -> tuple[bool, int]:
-        return self.training, self._revision
-
     def _guard(self) -> None:
-        if tracing.is_tracing():
+        if (trace := modes.current.trace) and id(self) not in trace.modules:
+            trace.modules[id(self)] = self
             # A child's plain attributes can be read without calling it.
             for module in (self, *self._modules.values()):
-                if module is not None:
-                    tracing.guard(module._signature)
+                for name in () if module is None else ("training", "_revision"):
+                    tracing.guard_entry(dict.get, vars(module), name)
 
     def _revise(self) -> None:
         vars(self)["_revision"] = vars(self).get("_revision", 0) + 1
@@ -126,9 +126,11 @@ class Module:
         return next((table for table in _REGISTRIES if name in vars(self).get(table, ())), None)
 
     def __getattr__(self, name: str) -> Any:
-        if table := self._registry_of(name):
-            self._guard()
-            return vars(self)[table][name]
+        own = vars(self)
+        for table in _REGISTRIES:
+            if name in own.get(table, ()):
+                self._guard()
+                return own[table][name]
         hint = "" if "_modules" in vars(self) else "; call super().__init__() first"
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
 
@@ -146,7 +148,7 @@ class Module:
         elif isinstance(value, Module):
             self._register("_modules", name, value, Module)
         else:
-            unchanged = name in vars(self) and watching.is_same(vars(self)[name], value)
+            unchanged = name in vars(self) and is_same(vars(self)[name], value)
             super().__setattr__(name, value)
             if not unchanged:
                 self._revise()

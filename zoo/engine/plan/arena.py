@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 from zoo.engine.devices import Device, Storage, allocate_storage
 
 # A cache line, and what cuBLASLt asks of a workspace.
-_ALIGNMENT = {"cpu": 64, "cuda": 256}
+ALIGNMENT = {"cpu": 64, "cuda": 256}
 # Smaller buffers each get a place of their own: they are many, and sharing would save little.
 _WORTH_SHARING = 16 << 10
 
@@ -52,7 +52,7 @@ class Arena:
     _turn: ClassVar[threading.Lock] = threading.Lock()
 
     def __init__(self, device: Device) -> None:
-        self._device, self.alignment = device, _ALIGNMENT[device]
+        self._device = device
         self._storage: Storage | None = None
 
     @classmethod

@@ -30,7 +30,8 @@ class Compiled(Generic[P, R]):
         if modes.current.trace:
             return cast(R, self._traced((args, kwargs)))
         replay, call = self._plan((args, kwargs))
-        return cast(R, replay.run(call))
+        result: R = replay.run(call)
+        return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(cast(Any, self), instance)
@@ -50,23 +51,31 @@ class Compiled(Generic[P, R]):
         state = modes.current
         machine = devices.configuration("cpu"), devices.configuration("cuda")
         key = (call.key, state.grad_enabled, state.autocast, machine)
-        entry = next((e for e in self._plans if e[0] == key and e[1].holds(call)), None)
-        self._traces_in_a_row = 0 if entry else self._traces_in_a_row + 1
+        for entry in self._plans:
+            if entry[0] == key and entry[1].holds(call):
+                self._traces_in_a_row = 0
+                break
+        else:
+            self._count_trace()
+            entry = key, Replay(self._traced, call)
+        if not self._plans or entry is not self._plans[0]:
+            self._plans = [entry, *(e for e in self._plans if e is not entry)][:MAX_PLANS]
+        if shared := entry[1].reached.intersection(call.origins):
+            # The passes took these for two buffers, and may have reordered their uses.
+            self._pinned |= shared
+            return self._plan(arguments)
+        return entry[1], call
+
+    def _count_trace(self) -> None:
+        self._traces_in_a_row += 1
         if self._traces_in_a_row == MAX_PLANS:
             warnings.warn(
                 f"compile: each of the last {MAX_PLANS} calls was traced anew, which is slow. A "
                 "shape, a plain argument, a variable or a module's attribute changes at every "
                 "call: keep such a value in a tensor.",
                 RuntimeWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        entry = entry or (key, Replay(self._traced, call))
-        self._plans = [entry, *(e for e in self._plans if e is not entry)][:MAX_PLANS]
-        if shared := entry[1].reached.intersection(call.places):
-            # The passes took these for two buffers, and may have reordered their uses.
-            self._pinned |= shared
-            return self._plan(arguments)
-        return entry[1], call
 
     def _traced(self, arguments: Any) -> Any:
         args, kwargs = arguments

@@ -4,13 +4,14 @@ import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from zoo.engine.devices import Device
 from zoo.engine.graph import Node, Phase
 from zoo.engine.lowering import lower
 from zoo.engine.memory import Buffer, View
-from zoo.engine.plan.arena import Arena, Lifetime, lay_out
+from zoo.engine.plan.arena import ALIGNMENT, Arena, Lifetime, lay_out
 
 # Which block of memory, and how many bytes into it. Block 0 is the arena.
 Spot = tuple[int, int]
@@ -69,9 +70,8 @@ class Executable(ABC):
             Lifetime(kernel.workspace_bytes if kernel else 0, time, time)
             for time, (kernel, _) in enumerate(lowered)
         ]
-        self._arena = Arena.shared(self.device)
         offsets, self.arena_bytes = lay_out(
-            [*workspaces, *temporaries.values()], self._arena.alignment
+            [*workspaces, *temporaries.values()], ALIGNMENT[self.device]
         )
         for buffer, offset in zip(temporaries, offsets[len(nodes) :], strict=True):
             self._spots[buffer] = (0, offset)
@@ -79,6 +79,10 @@ class Executable(ABC):
             Step(node, kernel, views, [self._spot(view) for view in views], workspace)
             for node, (kernel, views), workspace in zip(nodes, lowered, offsets, strict=False)
         ]
+
+    @cached_property
+    def _arena(self) -> Arena:
+        return Arena.shared(self.device)
 
     def _spot(self, view: View) -> Spot:
         block, offset = self._spots[view.buffer]

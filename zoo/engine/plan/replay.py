@@ -5,53 +5,76 @@ from typing import Any
 
 from zoo.engine import autograd, modes
 from zoo.engine.graph import Node
-from zoo.engine.memory import Buffer
+from zoo.engine.memory import Buffer, View
 from zoo.engine.plan import trees
-from zoo.engine.plan.call import Call, Place, form
+from zoo.engine.plan.call import Call, form
 from zoo.engine.plan.cuda_graph import CudaGraph
 from zoo.engine.plan.executable import Executable
 from zoo.engine.plan.fusion import fuse
+from zoo.engine.plan.overlaps import Overlaps
 from zoo.engine.plan.segments import Segments
 from zoo.engine.tensors import Tensor
 from zoo.engine.tracing import Trace
 
+# Where a traced buffer starts: a real one, and an offset in elements. A view begins with both.
+Origin = View | tuple[Buffer, int]
+
 
 class Replay:
     def __init__(self, function: Callable[[Any], Any], call: Call) -> None:
+        for tensor in call.tensors:
+            tensor._view.buffer.check_real("compile")
         self._trace = trace = Trace()
-        slots = {
-            buffer: Buffer(place.end - place.start, buffer.device, None, trace)
-            for buffer, place in call.places.items()
-        }
+        slots = {b: Buffer(nbytes, b.device, None, trace) for b, nbytes in call.spans().items()}
         self._arguments = list(slots.values())
         proxies = [_proxy(tensor, call, slots) for tensor in call.tensors]
+        proxy_of = dict(zip(call.tensors, proxies, strict=True))
         self._positions = {proxy: position for position, proxy in enumerate(proxies)}
 
         def swap(leaf: Any) -> Any:
-            return proxies[call.tensors[leaf]] if isinstance(leaf, Tensor) else leaf
+            return proxy_of[leaf] if isinstance(leaf, Tensor) else leaf
 
         with modes.using(trace=trace):
             self._results = function(trees.map_leaves(swap, call.arguments))
         # Where the function froze a tensor or unfroze one, each replay does too.
         found = trace.requires_grad | {
             proxy: tensor._requires_grad
-            for proxy, tensor in zip(proxies, call.tensors, strict=True)
+            for tensor, proxy in proxy_of.items()
             if proxy is not tensor
         }
         self._flags_left = {t: not flag for t, flag in found.items() if t._requires_grad != flag}
         for proxy in proxies:
-            if proxy not in call.tensors:
+            if proxy not in proxy_of:
                 proxy._grad = None
+        self._note_gradients()
         self._build()
 
-    def _build(self) -> None:
+    def _note_gradients(self) -> None:
+        """Sort out which `.grad` and `requires_grad` a replay must check, and which it must set."""
         trace = self._trace
 
         def is_outer(tensor: Tensor) -> bool:
             return tensor in self._positions or tensor._view.buffer.storage is not None
 
-        self._grads_found = {t: view for t, view in trace.grads_found.items() if is_outer(t)}
-        self._grads_left = {t: grad for t, grad in trace.grads.items() if is_outer(t)}
+        for tensor, flag in trace.requires_grad.items():
+            if tensor not in self._positions:
+                trace.guards.add_entry(getattr, tensor, "_requires_grad", flag)
+        self._grads_found: dict[Tensor, View | None] = {}
+        for owner, view in trace.grads_found.items():
+            if is_outer(owner) and (view or owner in self._positions):
+                self._grads_found[owner] = view
+            elif is_outer(owner):
+                trace.guards.add_entry(getattr, owner, "_grad", None)
+        owners = list(filter(is_outer, trace.grads))
+        self._grads_discarded = [owner for owner in owners if owner not in trace.grads_found]
+        self._grads_left = {
+            owner: trace.grads[owner]
+            for owner in owners
+            if trace.grads[owner] is not None or trace.grads_found.get(owner)
+        }
+
+    def _build(self) -> None:
+        trace = self._trace
         leaving: list[Any] = list(self._grads_left.values())
         trees.map_leaves(leaving.append, self._results)
         shown = [tensor._view for tensor in leaving if isinstance(tensor, Tensor)]
@@ -61,29 +84,30 @@ class Replay:
 
         given = [*self._arguments, *(v.buffer for v in self._grads_found.values() if v)]
         touched = [view for node in trace.nodes for view in node.inputs() + node.outputs()]
-        captured = {view.buffer for view in touched + shown if view.buffer.storage}
-        self._captured = {buffer: Place.whole(buffer) for buffer in captured}
+        self._captured = captured = {view.buffer for view in touched + shown if view.buffer.storage}
         # The real buffers that the function got at, other than through its arguments' stand-ins.
         self.reached = captured | {t._view.buffer for t in (*trace.grads, *trace.requires_grad)}
         self._fresh = list({view.buffer for view in shown}.difference(given, captured))
-        bound = [*given, *self._captured, *self._fresh]
+        self._blocks = {buffer: block for block, buffer in enumerate([*given, *self._fresh])}
+        bound = [*self._blocks, *captured]
+        self._captured_addresses = [buffer.address for buffer in captured]
         nodes = fuse(trace.nodes, set(bound))
         written = {view.buffer for node in nodes for view in node.outputs()}
-        self._changed = written.intersection([*given, *captured])
+        self._changed_blocks = [block for block, buffer in enumerate(given) if buffer in written]
+        self._changed_captured = list(written & captured)
+        for buffer in self._changed_captured:
+            buffer.mark_changed("compile")
+        self._overlaps = Overlaps(given, captured, written.intersection([*given, *captured]))
         self.executable = _executable(nodes, bound, set(given))
         trace.nodes = []
 
     def holds(self, call: Call) -> bool:
         """Whether tracing now would give this same plan."""
-        tensors = list(call.tensors)
         for owner, view in self._grads_found.items():
-            grad = self._real(owner, tensors)._grad
+            grad = self._real(owner, call.tensors)._grad
             if form(None if grad is None else grad._view) != form(view):
                 return False
-        flags = self._trace.requires_grad.items()
-        return all(
-            tensor in self._positions or tensor._requires_grad is flag for tensor, flag in flags
-        ) and all(read() == value for read, value in self._trace.guards.items())
+        return self._trace.guards.hold()
 
     def _real(self, owner: Tensor, tensors: Sequence[Tensor]) -> Tensor:
         return tensors[self._positions[owner]] if owner in self._positions else owner
@@ -91,27 +115,15 @@ class Replay:
     def run(self, call: Call, seconds: list[float] | None = None) -> Any:
         for prelude in self._trace.preludes:
             prelude()
-        tensors = list(call.tensors)
-        places = dict(zip(self._arguments, call.places.values(), strict=True))
-        for owner, view in self._grads_found.items():
-            if view and (grad := self._real(owner, tensors)._grad) is not None:
-                places[view.buffer] = Place.of(grad._view)
-        places |= self._captured
-        self._check_apart(places)
-        for buffer in self._changed:
-            places[buffer].buffer.mark_changed("compile")
-        # Gradients that the function discards go before new ones are allocated.
-        for owner in self._grads_left.keys() - self._grads_found.keys():
-            self._real(owner, tensors)._grad = None
-        places |= {b: Place.whole(Buffer.allocate(b.nbytes, b.device)) for b in self._fresh}
-        self.executable.run([place.start for place in places.values()], seconds)
+        tensors = call.tensors
+        origins = self._execute(call, seconds)
 
         def realised(leaf: Any) -> Any:
             if not isinstance(leaf, Tensor):
                 return leaf
             if leaf in self._positions or leaf._view.buffer.storage:
                 return self._real(leaf, tensors)
-            return self._result(leaf, places[leaf._view.buffer])
+            return self._result(leaf, origins[self._blocks[leaf._view.buffer]])
 
         for owner, grad in self._grads_left.items():
             self._real(owner, tensors)._grad = realised(grad)
@@ -121,30 +133,41 @@ class Replay:
             effect()
         return trees.map_leaves(realised, self._results)
 
-    def _result(self, traced: Tensor, place: Place) -> Tensor:
-        view = traced._view
-        result = Tensor.of(view._replace(buffer=place.buffer, offset=place.offset + view.offset))
+    def _execute(self, call: Call, seconds: list[float] | None) -> list[Origin]:
+        """Bind the buffers and run the kernels. Returns where each of `_blocks` is this time."""
+        origins: list[Origin] = list(call.origins.values())
+        addresses = call.addresses
+        for owner, view in self._grads_found.items():
+            if view and (grad := self._real(owner, call.tensors)._grad) is not None:
+                origins.append(grad._view)
+                addresses.append(grad._view.address)
+        if self._overlaps.are_possible and self._overlaps.exist(addresses):
+            raise ValueError(
+                "compile: the function changes memory that it reaches under two names, such as "
+                "one array given to from_numpy twice, or a .grad that is also an argument. "
+                "Use one tensor for both, or a clone."
+            )
+        for block in self._changed_blocks:
+            origins[block][0].mark_changed("compile")
+        for buffer in self._changed_captured:
+            buffer.version += 1
+        # Gradients that the function discards go before new ones are allocated.
+        for owner in self._grads_discarded:
+            self._real(owner, call.tensors)._grad = None
+        for promise in self._fresh:
+            buffer = Buffer.allocate(promise.nbytes, promise.device)
+            origins.append((buffer, 0))
+            addresses.append(buffer.address)
+        self.executable.run(addresses + self._captured_addresses, seconds)
+        return origins
+
+    def _result(self, traced: Tensor, origin: Origin) -> Tensor:
+        result = Tensor.of(traced._view.placed(origin[0], origin[1]))
         if traced._step:
             # Backward must fail here, rather than leave out a part of the gradient.
             result._step = autograd.Step("compile", result, (), lambda grad, needs: ())
             result._step.trace = self._trace
         return result
-
-    def _check_apart(self, places: Mapping[Buffer, Place]) -> None:
-        """The passes reorder the uses of two buffers, so none that changes may overlap another."""
-        spans = sorted((p.start, p.end, traced in self._changed) for traced, p in places.items())
-        end_of_any = end_of_changed = 0
-        for start, end, is_changed in spans:
-            if start < min(end, end_of_any if is_changed else end_of_changed):
-                raise ValueError(
-                    "compile: the function changes memory that it reaches under two names, such as "
-                    "one array given to from_numpy twice, or a .grad that is also an argument. "
-                    "Use one tensor for both, or a clone."
-                )
-            if end > end_of_any:
-                end_of_any = end
-            if is_changed and end > end_of_changed:
-                end_of_changed = end
 
 
 def _executable(nodes: list[Node], bound: list[Buffer], given: set[Buffer]) -> Executable:
@@ -162,8 +185,8 @@ def _proxy(tensor: Tensor, call: Call, slots: Mapping[Buffer, Buffer]) -> Tensor
     if call.is_itself(tensor):
         return tensor
     view = tensor._view
-    if place := call.places.get(view.buffer):
-        view = view._replace(buffer=slots[view.buffer], offset=view.offset - place.offset)
+    if origin := call.origins.get(view.buffer):
+        view = view.placed(slots[view.buffer], -origin.offset)
     proxy = Tensor.of(view)
     proxy._requires_grad, proxy._step = tensor._requires_grad, tensor.grad_fn
     proxy._grad = tensor._grad

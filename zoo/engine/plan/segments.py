@@ -14,23 +14,32 @@ class Segments(Executable):
 
     def __init__(self, nodes: Sequence[Node], bound: Sequence[Buffer]) -> None:
         super().__init__(nodes, bound)
-        self._parts: list[_core.Plan | Step] = []
+        self.parts: list[_core.Plan | Step] = []
         segment = None
         for step in self._steps:
             if step.node.action:
-                self._parts.append(step)
+                self.parts.append(step)
                 segment = None
                 continue
             if segment is None:
-                self._parts.append(segment := _core.Plan())
+                self.parts.append(segment := _core.Plan())
             segment.append(step.kernel, step.arguments, (0, step.workspace))
 
     def run(self, addresses: list[int], seconds: list[float] | None = None) -> None:
         with self._arena.borrowed(self.arena_bytes) as arena:
             blocks = [arena, *addresses]
-            for part in self._parts:
-                start = time.perf_counter()
-                part.act(blocks) if isinstance(part, Step) else part.run(blocks)
+            for part in self.parts:
                 if seconds is not None:
-                    elapsed = time.perf_counter() - start
-                    seconds += [elapsed] if isinstance(part, Step) else part.seconds
+                    seconds += _timed(part, blocks)
+                elif isinstance(part, Step):
+                    part.act(blocks)
+                else:
+                    part.run(blocks)
+
+
+def _timed(part: _core.Plan | Step, blocks: list[int]) -> list[float]:
+    if not isinstance(part, Step):
+        return part.run_timed(blocks)
+    start = time.perf_counter()
+    part.act(blocks)
+    return [time.perf_counter() - start]
