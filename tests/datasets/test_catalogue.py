@@ -108,5 +108,5 @@ def test_a_full_disk_leaves_the_cache_as_it_was(tiny, tiny_entry, monkeypatch):
 
 def test_a_home_that_cannot_be_made(tiny, monkeypatch):
     monkeypatch.setenv("ZOO_HOME", str(tiny.archive()))
-    with pytest.raises(ZooError, match="Set ZOO_HOME"):
+    with pytest.raises(ZooError, match="set ZOO_HOME"):
         open_dataset("cifar10")

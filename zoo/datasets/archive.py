@@ -14,8 +14,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
 
 from zoo.datasets.folders import MAX_DEPTH, is_junk
-from zoo.datasets.messages import note, reading, some
+from zoo.datasets.messages import note, some
 from zoo.errors import ZooError
+from zoo.files import open_regular, reading
 
 MAX_MEMBERS = 256
 MAX_SKIPPED_BYTES = 64 * 2**20
@@ -33,16 +34,10 @@ class _Entry(NamedTuple):
     file: IO[bytes] | None
 
 
-def open_regular(path: Path) -> io.BufferedReader:
-    with reading(path):
-        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
-            raise ZooError(f"{path} is not a regular file. Give the data set's own file or folder.")
-        return path.open("rb")
-
-
 def first_names(path: Path, count: int) -> list[str]:
     """The last parts of the first entries' names, in lower case."""
-    return [entry.location.name.lower() for entry in islice(_entries(path, None, 2**38), count)]
+    entries = _entries(path, None, most_unpacked_bytes(path))
+    return [entry.location.name.lower() for entry in islice(entries, count)]
 
 
 def read_members(path: Path, names: Collection[str], max_bytes: int) -> dict[str, bytes]:
@@ -70,11 +65,13 @@ def read_members(path: Path, names: Collection[str], max_bytes: int) -> dict[str
 
 
 def members(
-    path: Path, file: IO[bytes] | None = None, max_bytes: int = 2**38
+    path: Path, file: IO[bytes] | None = None, max_bytes: int = 2**38, max_total: int = 2**62
 ) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
     """The regular files that are no junk, in the archive's order. `file` is read, if given."""
-    links = []
+    links, total = [], 0
     for entry in _entries(path, file, max_bytes):
+        if (total := total + entry.size + tarfile.BLOCKSIZE) > max_total:
+            raise _refusal(path, f"unpacks to more than {MAX_EXPANSION} times its size")
         if entry.is_folder or any(map(is_junk, entry.location.parts)):
             continue
         if entry.file:
@@ -85,19 +82,23 @@ def members(
         note(f"Leaving out the links in {path}: {some(links, 3)}.")
 
 
+def most_unpacked_bytes(path: Path) -> int:
+    with reading(path):
+        return max(MAX_EXPANSION * path.stat().st_size, MAX_SKIPPED_BYTES)
+
+
+def bounded_members(path: Path) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
+    """The `members` of an archive that must not expand without end."""
+    return members(path, max_total=most_unpacked_bytes(path))
+
+
 def unpack(path: Path, folder: Path) -> None:
     """Write the archive's regular files and no links, so that nothing leads out of `folder`."""
-    with reading(path):
-        allowed = max(MAX_EXPANSION * path.stat().st_size, MAX_SKIPPED_BYTES)
-    written = 0
-    for location, file in members(path, max_bytes=allowed):
+    for location, file in bounded_members(path):
         target = folder / location
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as out:
             shutil.copyfileobj(file, out, _BLOCK_BYTES)
-            written += out.tell() + tarfile.BLOCKSIZE
-        if written > allowed:
-            raise _refusal(path, f"unpacks to more than {MAX_EXPANSION} times its size")
 
 
 def check_room(folder: Path, size: int) -> None:
@@ -123,6 +124,8 @@ def _damage_explained(path: Path) -> Iterator[None]:
         lzma.LZMAError,
         EOFError,
         OSError,
+        ValueError,
+        NotImplementedError,
     ) as error:
         raise ZooError(
             f"{path} is truncated or damaged ({error}). Download or copy it again."

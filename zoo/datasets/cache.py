@@ -1,18 +1,15 @@
 """Downloaded and imported data sets, a file or folder each under `ZOO_HOME`."""
 
 import os
-import shutil
-import sys
-import tempfile
-import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from platformdirs import user_cache_path
 
 from zoo.datasets.images import ImageDataset
+from zoo.datasets.messages import note
 from zoo.datasets.splits import Split
 from zoo.errors import ZooError
 from zoo.files import atomic_write, writing
@@ -39,41 +36,15 @@ def locked(name: str) -> Iterator[None]:
     from filelock import FileLock, Timeout  # Slow to import, and only writers need it.
 
     lock = FileLock(folder() / f"{name}.lock")
-    with ExitStack() as stack:
+    with writing(folder(), "Free some space, or set ZOO_HOME to a folder that you can write to."):
+        folder().mkdir(parents=True, exist_ok=True)
         try:
-            folder().mkdir(parents=True, exist_ok=True)
-            try:
-                stack.enter_context(lock.acquire(blocking=False))
-            except Timeout:
-                print(f"Waiting for another process that is fetching {name}.", file=sys.stderr)
-                stack.enter_context(lock.acquire())
-        except OSError as error:
-            raise ZooError(
-                f"Cannot write to {folder()}: {error.strerror}. "
-                "Set ZOO_HOME to a folder that you can write to."
-            ) from error
-        yield
-
-
-@contextmanager
-def atomic_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
-    """Yield an empty folder that becomes `path` only once it is whole.
-
-    With `replace`, the caller holds the lock, so whatever is there or a killed writer left can go.
-    """
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for stale in path.parent.glob(f".{path.name}.*.partial") if replace else ():
-            shutil.rmtree(stale)
-        scratch = Path(tempfile.mkdtemp(".partial", f".{path.name}.", path.parent))
-        try:
-            (new := scratch / "new").mkdir()
-            yield new
-            if replace and path.exists():
-                path.rename(scratch / "old")
-            new.rename(path)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            note(f"Waiting for another process that is fetching {name}.")
+            held = lock.acquire()
+        with held:
+            yield
 
 
 def store(name: str, dataset: ImageDataset) -> None:
@@ -102,7 +73,9 @@ def load(name: str) -> tuple[Split, Split]:
                 Split(arrays[f"{split}_planes"].transpose(0, 2, 3, 1), arrays[f"{split}_labels"])
                 for split in ("train", "test")
             )
-    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile and NumPy raise many kinds.
         raise ZooError(
             f"{path} is damaged or unreadable ({error}). Delete it and run `zoo data get {name}`, "
             f"or replace it with `zoo data import {name} PATH`."

@@ -39,7 +39,7 @@ class _Stream:
 def download(remote: RemoteFile, path: Path) -> None:
     """Make `path` hold the remote file, going on from the bytes that it has."""
     urls = remote.urls()
-    with writing(path, "Free some space, or set ZOO_HOME to a folder on another disk."):
+    with writing(path):
         path.touch()
         title = f"Downloading {remote.name} ({decimal(remote.size)})"
         bar = progress(title, remote.size, path.stat().st_size, in_bytes=True)
@@ -120,6 +120,9 @@ def _connect(url: str, remote: RemoteFile, offset: int) -> _Stream:
         on_failure.enter_context(response)
         resumed = response.status == HTTPStatus.PARTIAL_CONTENT
         stream = _Stream(url, response, offset if resumed else 0)
+        # Before any of it is written over the good bytes of an earlier attempt.
+        if response.headers.get_content_type() == "text/html" and _is_markup(response.peek()):
+            raise ValueError("it sent a web page, perhaps an error or a network's sign-in")
         length = response.headers.get("Content-Length")
         if length and (size := stream.offset + int(length)) != remote.size:
             raise ValueError(f"its file has {size:,} bytes, not {remote.size:,}")
@@ -130,6 +133,11 @@ def _connect(url: str, remote: RemoteFile, offset: int) -> _Stream:
             stream.head += block
         on_failure.pop_all()
     return stream
+
+
+def _is_markup(start: bytes) -> bool:
+    """Some servers call every file that they do not know HTML."""
+    return start.lstrip()[:1] in (b"<", b"")
 
 
 def _copy(

@@ -14,6 +14,7 @@ from zoo.datasets.messages import some
 from zoo.datasets.readers import recognise
 from zoo.datasets.remote import DownloadError, RemoteFile
 from zoo.errors import ZooError
+from zoo.files import atomic_folder
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,7 @@ class Folder(Cached):
         return replace(dataset, name=name, source=name, augmentation=self.augmentation)
 
     def _store(self, sources: Sequence[Path]) -> None:
-        with cache.atomic_folder(self.location, replace=True) as folder:
+        with atomic_folder(self.location, replace=True) as folder:
             self.fill(sources, folder)
 
 

@@ -5,8 +5,8 @@ import string
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
-from zoo.datasets.messages import reading
 from zoo.errors import ZooError
+from zoo.files import reading
 
 # HEIC and JPEG XL cannot be decoded, but a folder of them should be told so.
 IMAGE_ENDINGS = (

@@ -9,10 +9,10 @@ from pathlib import Path
 from zoo.datasets import archive, folders
 from zoo.datasets.entries import check_same, one_path
 from zoo.datasets.images import DatasetInfo, ImageDataset
-from zoo.datasets.messages import reading
 from zoo.datasets.readers import recognise
 from zoo.datasets.remote import RemoteFile
 from zoo.errors import ZooError
+from zoo.files import open_regular, reading
 
 # The two sets have the same file names, sizes and labels, so the labels' order tells them apart.
 _FIRST_LABELS = {
@@ -60,7 +60,7 @@ def copy_text(
         if unpacked and source.is_dir() and folders.split_folders(source)[1]:
             _copy_folder(source, folder / unpacked)
             return
-        with archive.open_regular(source) as file:
+        with open_regular(source) as file:
             same = hashlib.file_digest(file, "sha256").hexdigest() == remote.sha256
     if not same:
         raise ZooError(
@@ -73,6 +73,6 @@ def copy_text(
 def _copy_folder(source: Path, folder: Path) -> None:
     for name in list(folders.walk(source)):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with reading(source / name), archive.open_regular(source / name) as file:
+        with reading(source / name), open_regular(source / name) as file:
             content = file.read()
         (folder / name).write_bytes(content)

@@ -17,14 +17,14 @@ from numpy.typing import NDArray
 from zoo.datasets import archive, catalogue, classes, folders, table
 from zoo.datasets.messages import note, some
 from zoo.datasets.sampling import hold_out
-from zoo.datasets.text import decode_text, read_text_file, tidy
+from zoo.datasets.text import check_text_fits, decode_text, read_text_file, read_whole, tidy
 from zoo.errors import ZooError
+from zoo.files import reading
 
 TEXT_HEADINGS = ("text", "review", "sentence", "comment", "message", "content", "tweet", "body")
 LABEL_HEADINGS = (*table.LABEL_HEADINGS, "sentiment", "polarity", "topic", "intent")
 UNLABELLED_FOLDER = "unsup"  # IMDB's
 SPREADSHEET_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-MAX_MEMBER_BYTES = 2**28
 
 _MISSING = re.compile(r"(?i)#?n/a|nan|null|#[a-z/0]+[!?]")
 _WHOLE_NUMBER = re.compile(r"^(-?[0-9]+)[.,]00?$")
@@ -132,8 +132,8 @@ def _read(path: Path, columns: Columns) -> tuple[Pairs, Pairs]:
 
 def _archived(path: Path) -> dict[PurePosixPath, Callable[[], str]]:
     return {
-        location: partial(decode_text, file.read(), f"{location} in {path}")
-        for location, file in archive.members(path, max_bytes=MAX_MEMBER_BYTES)
+        location: partial(decode_text, read_whole(file, path), f"{location} in {path}")
+        for location, file in archive.bounded_members(path)
     }
 
 
@@ -169,6 +169,8 @@ def _read_classes(path: Path, files: dict[PurePosixPath, Callable[[], str]]) -> 
 
 
 def _read_table(path: Path, columns: Columns) -> Pairs:
+    with reading(path):
+        check_text_fits(path, path.stat().st_size)
     rows = list(table.read_rows(path))
     if len(rows) < 2 or len(rows[0][1]) < 2:
         raise ZooError(f"{path} is no table of texts and labels. It needs a column of each.")

@@ -1,5 +1,6 @@
 """Batches for a training step, made on other threads while the step before them runs."""
 
+import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 Batch = tuple[Any, Any]
 """Images and labels: NumPy arrays, or tensors if the loader has a device."""
+
+_MOST_AHEAD = 2
 
 
 class Loader:
@@ -68,6 +71,9 @@ class Loader:
         if shuffle and len(starts) > 1 and len(split) % batch_size == 1:
             starts.pop()  # Batch-norm cannot train on one sample: it joins the batch before.
         self._bounds = list(pairwise([*starts, len(split)]))
+        own_rows = len(rows(self.size(0))) if rows and starts else min(batch_size, len(split))
+        batches_held = min(len(self), _MOST_AHEAD + 1)
+        _check_memory(batches_held * own_rows * 4 * math.prod(preprocessing.image_shape))
         self._maker.make(np.empty(0, np.int64), epoch=0)  # Bad arguments raise here, not mid-epoch.
         shift, side = augmentation.shift, min(preprocessing.image_shape[1:])
         if shift >= side:
@@ -99,7 +105,7 @@ class Loader:
             yield from self._resident.batches(wanted, epoch)
             return
         # Files take uneven times to read, and a second batch in hand evens them out.
-        ahead = 2 if self._maker.ready_split is None else 1
+        ahead = _MOST_AHEAD if self._maker.ready_split is None else 1
         batches = prefetched(lambda keys: self._make(keys, epoch), wanted, ahead)
         try:
             yield from (batch for batch in batches if len(batch[1]))
@@ -138,3 +144,16 @@ class Loader:
         from zoo.datasets.resident import ResidentSplit, fits_on_gpu
 
         return ResidentSplit(split, self._maker, self._device) if fits_on_gpu(split) else None
+
+
+def _check_memory(nbytes: int) -> None:
+    """Now, rather than after minutes of decoding batches that cannot be held."""
+    from zoo.engine import host_memory
+
+    try:
+        host_memory.check(nbytes)
+    except MemoryError as error:
+        raise ZooError(
+            f"The batches are too large for the memory: {error}. "
+            "Use a smaller --batch-size or image_size."
+        ) from error

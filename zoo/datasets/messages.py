@@ -1,11 +1,7 @@
 """What the readers tell the user."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-
-from zoo.errors import ZooError
+from collections.abc import Sequence
 
 # Persian and emoji are spelled with joiners, and macOS names screenshots with a narrow space.
 _HARMLESS = "\u200c\u200d\u00a0\u202f\u3000"
@@ -24,15 +20,3 @@ def some(names: Sequence[str], limit: int = 10) -> str:
     """The first few of `names`, and how many more there are."""
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return printable(", ".join(name[:80] for name in names[:limit])) + rest
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn the system's refusal to read `path`, or a file in it, into a message for the user."""
-    try:
-        yield
-    except OSError as error:
-        raise ZooError(
-            f"Cannot read {error.filename or path}: {error.strerror or error}. "
-            "Check the path and its permissions."
-        ) from error

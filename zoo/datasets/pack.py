@@ -8,13 +8,13 @@ from pathlib import Path
 from PIL import Image
 
 from zoo.datasets import _image, shards
-from zoo.datasets.cache import atomic_folder
 from zoo.datasets.decode import Pixels
 from zoo.datasets.images import ImageDataset
 from zoo.datasets.progress import progress
 from zoo.datasets.splits import Split, StoredSplit
 from zoo.datasets.threads import in_parallel, prefetched
 from zoo.errors import ZooError
+from zoo.files import atomic_folder, writing
 
 _IMAGES_AT_ONCE = 64
 
@@ -25,8 +25,9 @@ def pack(dataset: ImageDataset, out: Path, size: int = 256, jpeg: int | None = N
         raise ZooError(
             f"{dataset.source} does not hold grey or colour images. Train on it as it is."
         )
-    if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
-        raise ZooError(f"{out} exists already. Choose another folder with --out, or delete it.")
+    with writing(out):
+        if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
+            raise ZooError(f"{out} exists already. Choose another folder with --out, or delete it.")
     total = len(dataset.train) + len(dataset.test)
     with atomic_folder(out) as folder, progress(f"Packing {total:,} images", total) as report:
 

@@ -2,6 +2,7 @@
 
     shards.json        the format's version, the classes, and each index's SHA-256
     train.index        a `RECORD` for each image
+    train.crc          the CRC-32 of each image, in four little-endian bytes
     train-00000.shard  for each image, its name and then its pixels [H, W, C] or its file's bytes
 
 and the same for `val`. Any image can be read alone, so an epoch shuffles the whole set.
@@ -11,6 +12,7 @@ import hashlib
 import json
 import mmap
 import os
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,6 +23,7 @@ from zoo.datasets.decode import Picture, Pixels, UnreadableImage
 from zoo.datasets.readers.parts import Part, Parts
 from zoo.datasets.splits import Store, StoredSplit
 from zoo.errors import ZooError
+from zoo.files import check_fits_in_memory, open_regular
 
 FORMAT_VERSION = 1
 MANIFEST = "shards.json"
@@ -56,7 +59,7 @@ def write(
 
 def read(folder: Path) -> Parts:
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest = json.loads(_read_whole(folder / MANIFEST))
         if manifest["format_version"] != FORMAT_VERSION:
             raise ZooError(
                 f"{folder} holds shards of format {manifest['format_version']!r}, and this zoo "
@@ -75,6 +78,14 @@ def read(folder: Path) -> Parts:
     return train, val if len(val.split) else None
 
 
+def _read_whole(path: Path) -> bytes:
+    with open_regular(path) as file:
+        check_fits_in_memory(
+            path, path.stat().st_size, "Copy the shards again, or make them again."
+        )
+        return file.read()
+
+
 def _shard_path(folder: Path, split: str, number: int) -> Path:
     return folder / f"{split}-{number:05}.shard"
 
@@ -82,7 +93,11 @@ def _shard_path(folder: Path, split: str, number: int) -> Path:
 def _write_split(folder: Path, split: str, samples: Iterable[Sample]) -> str:
     digest = hashlib.sha256()
     number, offset = -1, SHARD_BYTES
-    with (folder / f"{split}.index").open("wb") as index, ExitStack() as current:
+    with (
+        (folder / f"{split}.index").open("wb") as index,
+        (folder / f"{split}.crc").open("wb") as checksums,
+        ExitStack() as current,
+    ):
         for name, label, image in samples:
             if offset >= SHARD_BYTES:
                 current.close()
@@ -94,6 +109,7 @@ def _write_split(folder: Path, split: str, samples: Iterable[Sample]) -> str:
             record = np.array((number, offset, *sizes, shape, label), RECORD).tobytes()
             index.write(record)
             digest.update(record)
+            checksums.write(zlib.crc32(content).to_bytes(4, "little"))
             offset += sum(sizes)
     return digest.hexdigest()
 
@@ -101,10 +117,17 @@ def _write_split(folder: Path, split: str, samples: Iterable[Sample]) -> str:
 class _Shards(Store):
     def __init__(self, folder: Path, split: str, sha256: str) -> None:
         self.location, self._sha256 = str(folder), sha256
-        content = (folder / f"{split}.index").read_bytes()
+        content = _read_whole(folder / f"{split}.index")
         if hashlib.sha256(content).hexdigest() != sha256:
             raise ValueError(f"{split}.index has the wrong checksum")
         self._records = records = np.frombuffer(content, RECORD)
+        # Shards that were packed without checksums have none to check.
+        checksums = folder / f"{split}.crc"
+        self._unchecked = np.full(len(records), has_checksums := checksums.exists())
+        if has_checksums:
+            self._checksums = np.frombuffer(_read_whole(checksums), "<u4")
+            if len(self._checksums) != len(records):
+                raise ValueError(f"{checksums.name} does not have its {4 * len(records):,} bytes")
         self._paths: list[str] = []
         # A shard's last image ends where its file should.
         for last in records[np.flatnonzero(np.diff(records["shard"], append=-1))]:
@@ -137,6 +160,10 @@ class _Shards(Store):
         shard, offset, name_bytes, image_bytes, shape, _ = self._records[index].item()
         try:
             content = self._mapped(shard, offset + name_bytes, image_bytes)
+            if self._unchecked[index]:  # Only once, so that later epochs lose no speed.
+                if zlib.crc32(content) != self._checksums[index]:
+                    raise ValueError("it has the wrong checksum; copy or pack the shards again")
+                self._unchecked[index] = False
             return np.frombuffer(content, np.uint8).reshape(shape) if shape[0] else bytes(content)
         except (OSError, ValueError) as error:
             raise UnreadableImage(self.name(index), str(error)) from error

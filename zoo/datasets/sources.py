@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 
 from zoo.datasets.images import DatasetInfo, ImageDataset
-from zoo.datasets.messages import reading
 from zoo.errors import ZooError
+from zoo.files import reading
 
 
 def absolute(path: str | Path) -> Path:

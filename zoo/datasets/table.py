@@ -2,49 +2,85 @@
 
 import csv
 import gzip
+import io
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import dropwhile
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from zoo.datasets.messages import reading
+from zoo.datasets import archive
 from zoo.errors import ZooError
+from zoo.files import check_fits_in_memory, open_regular, reading
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".lst", ".list", ".data", ".csv.gz", ".tsv.gz")
 LABEL_HEADINGS = ("label", "labels", "class", "class_name", "category", "target", "species", "y")
-MAX_CELL_CHARACTERS = 2**24
+MAX_LINE_BYTES = 2**24
 
 # Commas come late, because they may be decimal marks in a file with another separator.
 _SEPARATORS = "\t;,|"
 _SAMPLE_CHARACTERS = 2**18
+_BLOCK_BYTES = 2**16
 
 Row = tuple[int, list[str]]
 """The number of the line that a row starts on, and its cells."""
 
 
+class _Bounded(io.RawIOBase):
+    """A table's bytes, up to the first line that has no end or the most that it may unpack to."""
+
+    def __init__(self, path: Path, file: io.BufferedIOBase) -> None:
+        self._path, self._file = path, file
+        self._left, self._line = archive.most_unpacked_bytes(path), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        block = self._file.read(len(buffer))
+        self._left -= len(block)
+        self._line = 0 if b"\n" in block or b"\r" in block else self._line + len(block)
+        if b"\0" in block:
+            raise ZooError(
+                f"{self._path} is not UTF-8 text: it has zero bytes, as UTF-16 and binary files "
+                "do. Save it as CSV in UTF-8."
+            )
+        if self._line > MAX_LINE_BYTES:
+            raise ZooError(
+                f"{self._path} has a line of over {MAX_LINE_BYTES >> 20} MiB. "
+                "Give a table with a line for each sample."
+            )
+        if self._left < 0:
+            raise ZooError(
+                f"{self._path} unpacks to more than {archive.MAX_EXPANSION} times its size. "
+                "If it really is your table, unpack it first."
+            )
+        buffer[: len(block)] = block
+        return len(block)
+
+
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with reading(path), opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            yield file
-    except UnicodeDecodeError as error:
-        raise ZooError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-    except (EOFError, zlib.error) as error:
-        raise ZooError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
+    with reading(path), open_regular(path) as file:
+        check_fits_in_memory(path, path.stat().st_size, "Use a part of its rows.")
+        stream = gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
+        buffered = io.BufferedReader(_Bounded(path, stream), _BLOCK_BYTES)
+        try:
+            yield io.TextIOWrapper(buffered, "utf-8-sig", newline="")
+        except UnicodeDecodeError as error:
+            raise ZooError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ZooError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
 
 
 def layout(path: Path) -> tuple[str, int]:
     """The separator that gives the most rows of one width, and that width."""
-    csv.field_size_limit(MAX_CELL_CHARACTERS)
+    csv.field_size_limit(MAX_LINE_BYTES)
     with open_text(path) as file:
         lines = file.readlines(_SAMPLE_CHARACTERS)
         lines += [file.readline() for _ in range(8)]  # Enough rows to outvote a title, if long.
-    if any("\0" in line for line in lines):
-        raise ZooError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.")
     best = 0, ",", 1
     for separator in _SEPARATORS:
         try:
@@ -68,6 +104,11 @@ def read_rows(path: Path) -> Iterator[Row]:
     return dropwhile(is_title, _filled_rows(path, separator))
 
 
+def is_fence(cells: list[str]) -> bool:
+    """Whether a row is the edge of a Markdown code block, which was copied with the table."""
+    return len(cells) == 1 and cells[0].startswith("```")
+
+
 def heading(cell: str) -> str:
     return "_".join(cell.lower().replace("-", " ").split())
 
@@ -84,7 +125,7 @@ def _filled_rows(path: Path, separator: str) -> Iterator[Row]:
         line = 1
         try:
             for cells in reader:
-                if any(cells := list(map(str.strip, cells))):
+                if any(cells := list(map(str.strip, cells))) and not is_fence(cells):
                     yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:

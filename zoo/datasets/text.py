@@ -6,13 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.datasets import archive, catalogue, folders
-from zoo.datasets.messages import reading, some
+from zoo.datasets import catalogue, folders
+from zoo.datasets.messages import some
 from zoo.errors import ZooError
+from zoo.files import check_fits_in_memory, open_regular, reading
+
+# A character's bytes, its decoded and tidied forms, and its four-byte number.
+_COPIES = 8
+_BLOCK_BYTES = 2**24
 
 
 def decode_text(raw: bytes, where: object) -> str:
@@ -41,8 +47,22 @@ def _not_utf8(where: object, evidence: str) -> ZooError:
 
 
 def read_text_file(path: Path) -> str:
-    with reading(path), archive.open_regular(path) as file:
+    with reading(path), open_regular(path) as file:
+        check_text_fits(path, path.stat().st_size)
         return decode_text(file.read(), path)
+
+
+def read_whole(file: IO[bytes], path: Path) -> bytes:
+    """A stream of text of unknown length, from `path`."""
+    blocks = []
+    while block := file.read(_BLOCK_BYTES):
+        blocks.append(block)
+        check_text_fits(path, len(blocks) * len(block))
+    return b"".join(blocks)
+
+
+def check_text_fits(path: Path, nbytes: int) -> None:
+    check_fits_in_memory(path, _COPIES * nbytes, "Train on a part of the text.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +97,10 @@ def open_text(source: str) -> TextDataset:
 def _read(path: Path) -> str:
     if not path.is_dir():
         return read_text_file(path)
-    texts = [text for name in folders.walk(path) if (text := read_text_file(path / name))]
+    files = [path / name for name in folders.walk(path)]
+    with reading(path):
+        check_text_fits(path, sum(file.stat().st_size for file in files))
+    texts = list(filter(None, map(read_text_file, files)))
     if not texts:
         raise ZooError(f"{path} holds no text. Give --data a UTF-8 file, or a folder of them.")
     ended = [text if text.endswith("\n") else f"{text}\n" for text in texts[:-1]]

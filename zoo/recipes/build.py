@@ -50,6 +50,11 @@ def build_model(
             return kind(**arguments)
     except ValueError as error:
         raise ZooError(f"{model.name}: {error}.") from error
+    except MemoryError as error:
+        raise ZooError(
+            f"The model {model.name} is too large for the memory. Make its options or image_size "
+            "smaller."
+        ) from error
 
 
 def _arguments(kind: type, options: dict[str, Any], facts: dict[str, Any]) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo.datasets.catalogue import lookup
+from zoo.datasets import catalogue
 from zoo.errors import ZooError, did_you_mean
+from zoo.files import reading
 from zoo.models import pretrained
 from zoo.models.own import split_reference
 from zoo.recipes.schema import KEYS, SECTIONS, Recipe
@@ -86,16 +87,9 @@ def _apply(values: dict[str, Any], overrides: Sequence[Override], origin: str) -
     return validate_recipe(values, origin)
 
 
-def is_catalogued(data: str) -> bool:
-    try:
-        lookup(data)
-    except ZooError:
-        return False
-    return True
-
-
 def needs_download(data: str) -> bool:
-    return is_catalogued(data) and lookup(data).status() not in ("cached", "embedded")
+    entry = catalogue.find(data)
+    return entry is not None and entry.status() not in ("cached", "embedded")
 
 
 def _find(name: str) -> Path:
@@ -118,11 +112,8 @@ def _find(name: str) -> Path:
 def _read(path: Path, origin: str) -> dict[str, Any]:
     from zoo.recipes.syntax import MAX_BYTES, parse_yaml
 
-    try:
-        with path.open("rb") as file:
-            values = parse_yaml(file.read(MAX_BYTES + 1), origin)
-    except OSError as error:
-        raise ZooError(f"Cannot read {path}: {error.strerror}.") from error
+    with reading(path), path.open("rb") as file:
+        values = parse_yaml(file.read(MAX_BYTES + 1), origin)
     if not isinstance(values, dict):
         raise ZooError(
             f"{origin} is not a recipe: it has no lines of `key: value`. "
@@ -186,7 +177,12 @@ def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
         return os.path.abspath(folder / os.path.expanduser(path))  # noqa: PTH100, PTH111
 
     data, init, model = values.get("data"), values.get("init"), values.get("model")
-    if data and isinstance(data, str) and not is_catalogued(data) and os.path.lexists(anchor(data)):
+    if (
+        data
+        and isinstance(data, str)
+        and not catalogue.find(data)
+        and os.path.lexists(anchor(data))
+    ):
         values["data"] = anchor(data)
     if init and isinstance(init, str):
         is_name = pretrained.find(init) and not os.path.lexists(anchor(init))

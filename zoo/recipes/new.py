@@ -6,7 +6,7 @@ from pathlib import Path
 from string import Template
 
 from zoo.errors import ZooError
-from zoo.files import atomic_write
+from zoo.files import atomic_write, writing
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -23,10 +23,8 @@ def write_starter(name: Path) -> tuple[Path, Path]:
     for path in files:
         if os.path.lexists(path):
             raise ZooError(f"{path} already exists. Choose another name, or move that file.")
-    try:
+    with writing(name.parent):
         name.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ZooError(f"Cannot make the folder {name.parent}: {error.strerror}.") from error
     for path, template in files.items():
         text = Template((TEMPLATES / template).read_text("utf-8")).substitute(name=stem)
         with atomic_write(path) as file:

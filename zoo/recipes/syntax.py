@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from zoo.datasets.messages import printable
 from zoo.errors import ZooError
 
 MAX_BYTES = 64 * 1024
@@ -26,6 +27,19 @@ _RESOLVERS: dict[str | None, list[tuple[str, re.Pattern[str]]]] = {
         (_TAG + kind, re.compile(rf"(?:{form})\Z", re.I)) for kind, form in _PLAIN_VALUES.items()
     ]
 }
+# What people do to a line, and what to tell them.
+_SLIPS = {
+    r"^\s*```": "this is a Markdown code fence. Delete it, and the one at the end.",
+    r"^ *\t|:\t|\t$": "it has a tab. Indent with spaces, not tabs.",
+    "^ *\xa0|:\xa0": "it has a no-break space, as text from a web page does. Type a plain space.",
+    r"^\s*[\w.-]+\s*=": "write `key: value`, with a colon in place of the equals sign.",
+    r"^\s*[\w-]+:[^\s:]": "put a space after the colon.",
+    r"^\s*\w[^:,\]}]*$": "it has no `key:`. Add the colon, or make it a comment with #.",
+    r"^[^:{]*: +[^'\"{\[ ].*: ": "the value has a colon. Put it in quotes.",
+    r'^[^:]*: +".*\\': "a backslash is special between double quotes. Use single ones.",
+}
+_UNCLOSED = "Close each quotation mark and bracket."
+_USUAL_REMEDY = "Indent a section's keys alike, and quote a value that starts with a symbol."
 
 
 class _Loader(yaml.SafeLoader):
@@ -35,11 +49,13 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if isinstance(event, yaml.AliasEvent):
-            raise _refusal("aliases (*name) are not allowed; write the value out", event)
+            raise _Refusal(
+                "aliases (*name) are not allowed; write the value out, or quote it", event
+            )
         if event.tag is not None:
-            raise _refusal("tags (!name) are not allowed; write a plain value", event)
+            raise _Refusal("tags (!name) are not allowed; write a plain value", event)
         if self.depth > MAX_DEPTH:
-            raise _refusal(f"values are nested more than {MAX_DEPTH} deep", event)
+            raise _Refusal(f"values are nested more than {MAX_DEPTH} deep", event)
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1
@@ -49,9 +65,11 @@ class _Loader(yaml.SafeLoader):
         mapping = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise _refusal("a key must be a plain word", key)
+                raise _Refusal("a key must be a plain word", key)
+            if "\xa0" in key.value:
+                raise _Refusal("the key has a no-break space; type a plain space", key)
             if key.value in mapping:
-                raise _refusal(f"the key '{key.value}' is given twice; keep one", key)
+                raise _Refusal(f"the key '{key.value}' is given twice; keep one", key)
             mapping[key.value] = self.construct_object(value, deep=True)
         return mapping
 
@@ -66,8 +84,12 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _refusal(problem: str, at: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=at.start_mark)
+class _Refusal(Exception):
+    """Good YAML that a recipe does not take. The message has the remedy."""
+
+    def __init__(self, problem: str, at: Any) -> None:
+        super().__init__(problem)
+        self.line: int = at.start_mark.line
 
 
 def parse_yaml(text: bytes | str, origin: str) -> Any:
@@ -75,16 +97,32 @@ def parse_yaml(text: bytes | str, origin: str) -> Any:
         raise ZooError(f"{origin} is over {MAX_BYTES // 1024} KiB, so it is not a recipe.")
     try:
         return yaml.load(text, _Loader)
+    except _Refusal as error:
+        raise ZooError(f"{origin}, line {error.line + 1}: {error}.") from error
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-        remedy = " Indent with spaces, not tabs." if "'\\t'" in cause else ""
-        raise ZooError(f"{origin}{line}: {cause}.{remedy}") from error
+        raise ZooError(f"{origin}, {_explain(error)}") from error
     except yaml.reader.ReaderError as error:
         raise ZooError(
             f"{origin} is not plain text ({error.reason}, at position {error.position}). "
             "Save it as UTF-8."
         ) from error
+
+
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    """The line at fault and its remedy. PyYAML often notices a slip only on the line after."""
+    marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
+    lines = (marks[0].buffer or "").rstrip("\0").splitlines() or [""]
+    is_unclosed = re.search("quoted|flow|simple key", error.context or "")
+    at = min(marks[-1 if is_unclosed else 0].line, len(lines) - 1)
+    suspects = (
+        (number, cause)
+        for number in (at, max(at - 1, 0))
+        for pattern, cause in _SLIPS.items()
+        if re.search(pattern, lines[number].partition(" #")[0])
+    )
+    usual = f"{error.problem}. {_UNCLOSED if is_unclosed else _USUAL_REMEDY}"
+    number, cause = next(suspects, (at, usual))
+    return f"line {number + 1}: {cause}\n    {printable(lines[number][:100])}"
 
 
 def dump_yaml(value: Any) -> str:

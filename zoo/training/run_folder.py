@@ -3,8 +3,6 @@
 import glob
 import json
 import os
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -14,7 +12,7 @@ from shlex import quote
 from filelock import FileLock, Timeout
 
 from zoo.errors import ZooError
-from zoo.files import atomic_write, writing
+from zoo.files import WriteError, atomic_folder, atomic_write, open_regular, reading, writing
 from zoo.inference.saved import BEST_FILE, CODE_FILE, LAST_FILE
 from zoo.models.own import ModelCode
 from zoo.recipes import Recipe
@@ -57,17 +55,13 @@ class RunFolder:
         """Make the folder appear with the checkpoint in it, unless its name is taken."""
         if os.path.lexists(self.path):
             return False
-        staging = self.path.with_name(f".{uuid.uuid4().hex}.partial")
-        staging.mkdir(parents=True)
         try:
-            write_weights(staging / LAST_FILE, checkpoint)
-            staging.rename(self.path)  # Fails if another run got there first.
-        except OSError:
-            if os.path.lexists(self.path):
+            with atomic_folder(self.path) as new:
+                write_weights(new / LAST_FILE, checkpoint)
+        except WriteError:
+            if os.path.lexists(self.path):  # Another run got there first.
                 return False
             raise
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
         return True
 
     def check_unused(self) -> None:
@@ -111,12 +105,11 @@ class RunFolder:
                     file.write(content)
 
     def read_metrics(self) -> list[Row]:
-        try:
-            lines = self.metrics.read_bytes().splitlines()
-        except FileNotFoundError:
-            return []
-        except OSError as error:
-            raise ZooError(f"Cannot read {self.metrics}: {error.strerror}.") from error
+        with reading(self.metrics):
+            if not self.metrics.exists():
+                return []
+            with open_regular(self.metrics) as file:
+                lines = file.read().splitlines()
         rows = []
         for number, line in enumerate(lines, 1):
             if row := _parse_row(line):

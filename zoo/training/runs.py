@@ -108,7 +108,8 @@ def start_or_resume(
         return start_run(recipe, name, out, device=device, eager=eager, trust_code=trust_code)
     # The recipe's own files may run without --trust-code, as when it started.
     code, header = read_code(recipe.model), read_header(RunFolder(Path(found)).last)
-    trust_code |= code is not None and code.sha256 == header.code_sha256
+    names_data = bool(recipe.data)  # Or else the checkpoint's data would be trusted too.
+    trust_code |= names_data and code is not None and code.sha256 == header.code_sha256
     changes = [(key, recipe.model_dump()[key]) for key in KEYS_FOR_RESUMING]
     return resume_run(
         Path(found), changes, data=recipe.data, device=device, eager=eager, trust_code=trust_code

@@ -1,6 +1,7 @@
 """Reading and writing weights files. Reading one never runs code."""
 
 import json
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,11 +14,12 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from zoo.errors import ZooError
-from zoo.files import atomic_write
+from zoo.files import atomic_write, check_fits_in_memory, open_regular, reading
 from zoo.weights.header import FORMAT_VERSION, Header
 from zoo.weights.tensors import Arrays
 
 HEADER_KEY = "zoo"
+CHECKSUM_KEY = "zoo_crc32"
 TRAINING_PREFIX = "training/"
 GRAPH_TENSOR = "onnx/graph"
 
@@ -45,7 +47,9 @@ def write_weights(path: Path, weights: Weights) -> None:
         arrays[GRAPH_TENSOR] = np.frombuffer(weights.graph, np.uint8)
     # The widest first, so that each is aligned.
     names = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name))
-    index: dict[str, Any] = {"__metadata__": {HEADER_KEY: weights.header.model_dump_json()}}
+    header = weights.header.model_dump_json()
+    metadata = {HEADER_KEY: header, CHECKSUM_KEY: _checksum(header, arrays)}
+    index: dict[str, Any] = {"__metadata__": metadata}
     end = 0
     for name in names:
         array = arrays[name]
@@ -57,7 +61,18 @@ def write_weights(path: Path, weights: Weights) -> None:
     with atomic_write(path) as file:
         file.write(len(text).to_bytes(8, "little") + text)
         for name in names:
-            file.write(arrays[name].ravel().view(np.uint8).data)  # In logical order, in any layout.
+            file.write(_bytes_of(arrays[name]))
+
+
+def _bytes_of(array: NDArray[Any]) -> memoryview:
+    return array.ravel().view(np.uint8).data  # In logical order, in any layout.
+
+
+def _checksum(header: str, arrays: Arrays) -> str:
+    checksum = zlib.crc32(header.encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(_bytes_of(arrays[name]), checksum)
+    return f"{checksum:08x}"
 
 
 def _code(array: NDArray[Any]) -> str:
@@ -73,11 +88,19 @@ def read_header(path: Path) -> Header:
 
 def read_weights(path: Path) -> Weights:
     with _opened(path) as file:
-        header = _parse_header(path, (file.metadata() or {}).get(HEADER_KEY))
+        metadata = file.metadata() or {}
+        header = _parse_header(path, metadata.get(HEADER_KEY))
         names = file.keys()
         if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
             import ml_dtypes  # noqa: F401  # Teaches NumPy bfloat16, but is slow to import.
         arrays = {name: file.get_tensor(name) for name in names}
+    if CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != _checksum(
+        metadata[HEADER_KEY], arrays
+    ):
+        raise ZooError(
+            f"{path} is damaged: it has the wrong checksum. Copy it again or, if you changed it "
+            f"on purpose, save it without the metadata's {CHECKSUM_KEY}."
+        )
     training = {
         name.removeprefix(TRAINING_PREFIX): arrays.pop(name)
         for name in list(arrays)
@@ -90,12 +113,14 @@ def read_weights(path: Path) -> Weights:
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
-        path.open("rb").close()  # safetensors calls every failure to open "no such file".
-        with safe_open(path, framework="np") as file:
-            yield file
-    except OSError as error:
-        raise ZooError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (SafetensorError, TypeError, AttributeError) as error:  # The last two: unknown types.
+        # safetensors calls every failure to open "no such file".
+        with reading(path), open_regular(path):
+            remedy = "Check that it is the right file, or use a machine with more."
+            check_fits_in_memory(path, path.stat().st_size, remedy)
+            with safe_open(path, framework="np") as file:
+                yield file
+    # All but the first are NumPy's, at types or shapes that it does not have.
+    except (SafetensorError, TypeError, AttributeError, ValueError) as error:
         raise ZooError(
             f"{path} is cut short, damaged or not a safetensors file ({error}). "
             "Copy it again, or use another weights file."

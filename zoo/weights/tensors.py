@@ -15,7 +15,13 @@ Arrays = dict[str, NDArray[Any]]
 
 def to_arrays(tensors: Mapping[str, engine.Tensor]) -> Arrays:
     """Copies, which further training does not change."""
-    return {name: np.array(t.detach().cpu().numpy(), order="C") for name, t in tensors.items()}
+    return {name: _copy(tensor.detach()) for name, tensor in tensors.items()}
+
+
+def _copy(tensor: engine.Tensor) -> NDArray[Any]:
+    if tensor.device == "cpu":
+        return np.array(tensor.numpy(), order="C")
+    return tensor.contiguous().cpu().numpy()  # The GPU reorders far faster than the host.
 
 
 def load_into(model: engine.nn.Module, arrays: Arrays, path: Path) -> None:

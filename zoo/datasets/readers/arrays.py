@@ -1,7 +1,6 @@
 """Arrays of unknown layout and scale, as images or as rows of numbers."""
 
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,15 @@ from zoo.datasets.decode import as_bytes
 from zoo.datasets.preprocessing import MAX_SIDE
 from zoo.datasets.readers.parts import Labels, Parts
 from zoo.errors import ZooError
+from zoo.files import check_fits_in_memory
 
 SMALLEST_FLAT_SIDE = 8
 
 
-def check_fits_in_memory(path: Path, size: int) -> None:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if size > memory // 2:
-        raise ZooError(
-            f"{path} holds {size:,} bytes, over half of this machine's memory. "
-            "Give the images as files or through your own class, which are read one by one."
-        )
+def check_array_fits(path: Path, nbytes: int) -> None:
+    """Converting and dividing the samples makes a copy."""
+    remedy = "Give the images as files or through your own class, which are read one by one."
+    check_fits_in_memory(path, 2 * nbytes, remedy)
 
 
 def as_parts(

@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from zoo.datasets.decode import Picture, UnreadableImage
-from zoo.datasets.readers.arrays import as_parts, check_fits_in_memory
+from zoo.datasets.readers.arrays import as_parts, check_array_fits
 from zoo.datasets.readers.parts import Labels, Part, Parts
 from zoo.datasets.splits import Store
 from zoo.errors import ZooError
@@ -93,7 +93,7 @@ class _Database(Store):
 
     def numbers(self) -> tuple[NDArray[np.float32], Labels]:
         """Floats have no place among images that are read one by one, so they are all loaded."""
-        check_fits_in_memory(self._file, self._file.stat().st_size)
+        check_array_fits(self._file, self._file.stat().st_size)
         labels, samples = Labels(), []
         try:
             for _, datum in self._records():

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.datasets.archive import open_regular, read_members
+from zoo.datasets.archive import read_members
 from zoo.datasets.augmentation import Augmentation
 from zoo.datasets.images import DatasetInfo, ImageDataset
-from zoo.datasets.messages import reading
 from zoo.datasets.splits import Split
 from zoo.errors import ZooError
+from zoo.files import open_regular, reading
 
 INFO = DatasetInfo(
     "cifar10",

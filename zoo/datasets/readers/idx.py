@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from zoo.datasets import folders
 from zoo.datasets.messages import some
-from zoo.datasets.readers.arrays import as_parts, check_fits_in_memory
+from zoo.datasets.readers.arrays import as_parts, check_array_fits
 from zoo.datasets.readers.parts import Labels, Parts
 from zoo.errors import ZooError
+from zoo.files import open_regular
 
 _TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_BEST_GZIP_RATIO = 1032
 _NAME = re.compile(r"idx[0-9]?([-._]ubyte)?(\.gz)?$|ubyte(\.gz)?$", re.IGNORECASE)
 
 
@@ -62,7 +64,7 @@ def _read_pair(path: Path, files: dict[str, Path]) -> tuple[NDArray[Any], Labels
 
 def _read_array(path: Path) -> NDArray[Any]:
     remedy = "Download or copy it again."
-    with path.open("rb") as file:
+    with open_regular(path) as file:
         packed = file.read(2) == b"\x1f\x8b"  # Browsers unpack these files and keep the ending.
     try:
         with gzip.open(path) if packed else path.open("rb") as stream:
@@ -71,11 +73,15 @@ def _read_array(path: Path) -> NDArray[Any]:
                 raise ZooError(f"{path} does not start as an IDX file does. {remedy}")
             shape = [int.from_bytes(stream.read(4)) for _ in range(magic[3])]
             dtype = np.dtype(_TYPES[magic[2]])
-            check_fits_in_memory(path, size := math.prod(shape) * dtype.itemsize)
-            content = stream.read(size + 1)
+            size = math.prod(shape) * dtype.itemsize
+            could_hold = path.stat().st_size * (_BEST_GZIP_RATIO if packed else 1)
+            content = None
+            if 0 < size <= could_hold:
+                check_array_fits(path, size)
+                content = stream.read(size + 1)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ZooError(f"{path} is truncated or damaged ({error}). {remedy}") from error
-    if len(content) != size:
+    if content is None or len(content) != size:
         raise ZooError(
             f"{path} is truncated or damaged: it does not hold the {shape} values that its header "
             f"promises. {remedy}"

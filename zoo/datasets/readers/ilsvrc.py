@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from zoo.datasets import archive, folders, imagenet, shards
-from zoo.datasets.messages import note, reading, some
+from zoo.datasets.messages import note, some
 from zoo.datasets.progress import progress
 from zoo.errors import ZooError
+from zoo.files import reading
 
 TRAIN, VAL, DEVKIT = "ILSVRC2012_img_train.tar", "ILSVRC2012_img_val.tar", "ILSVRC2012_devkit_t12"
 GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from zoo.errors import ZooError
 _ENDING = "|".join(map(re.escape, folders.IMAGE_ENDINGS))
 _PLAIN_LINE = re.compile(rf"(.*?(?:{_ENDING})) +([^\s,;|].*)", re.IGNORECASE)
 _SPLIT_HEADINGS = ("split", "set", "subset")
+_TRIED_LINES = 20
 _TRIED_PATHS = 20
 
 
@@ -65,14 +66,18 @@ def read(path: Path) -> Parts:
 def _rows(path: Path) -> Iterator[table.Row]:
     with table.open_text(path) as file:
         lines = ((number, text.strip()) for number, text in enumerate(file, 1) if text.strip())
-        head = list(islice(lines, 5))
+        head = list(islice(lines, _TRIED_LINES))
         if sum(bool(_PLAIN_LINE.fullmatch(text)) for _, text in head) * 2 <= len(head):
             yield from table.read_rows(path)
             return
-        for number, text in chain(head, lines):
-            if not text.startswith("#"):
+        for number, text in dropwhile(_is_title, chain(head, lines)):
+            if not text.startswith("#") and not table.is_fence([text]):
                 parts = _PLAIN_LINE.fullmatch(text)
                 yield number, list(parts.groups()) if parts else [text]
+
+
+def _is_title(line: tuple[int, str]) -> bool:
+    return not re.search(_ENDING, line[1], re.IGNORECASE)
 
 
 def _header(path: Path) -> list[str]:

@@ -1,7 +1,5 @@
 """NumPy's .npz, with its arrays under any of the usual names."""
 
-import zipfile
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +9,10 @@ from numpy.typing import NDArray
 
 from zoo.datasets import folders
 from zoo.datasets.messages import some
-from zoo.datasets.readers.arrays import as_parts, check_fits_in_memory
+from zoo.datasets.readers.arrays import as_parts, check_array_fits
 from zoo.datasets.readers.parts import Labels, Parts
 from zoo.errors import ZooError
+from zoo.files import open_regular
 
 _SAMPLE_NAMES = ("x", "images", "image", "imgs", "data", "features", "inputs", "arr0")
 _LABEL_NAMES = ("y", "labels", "label", "targets", "target", "arr1")
@@ -29,11 +28,12 @@ def read(train: Path, held_out: Path | None) -> Parts:
 
 def _read_file(path: Path) -> list[Pair]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            check_fits_in_memory(path, sum(member.file_size for member in archive.infolist()))
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        with open_regular(path) as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            check_array_fits(path, sum(member.file_size for member in arrays.zip.infolist()))
             return _read_arrays(path, arrays)
-    except (EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except ZooError:
+        raise
+    except Exception as error:  # zipfile and NumPy raise many kinds.
         if "pickle" in str(error):
             raise ZooError(
                 f"{path} holds pickled objects, which can run code, so zoo does not open them. "

@@ -58,7 +58,9 @@ class _Table:
     def __init__(self, path: Path) -> None:
         self.path = path
         head = list(islice(table.read_rows(path), 2))
-        if len(head) < 2 or len(head[1][1]) < 2:
+        if len(head) < 2:
+            raise ZooError(f"{path} is empty, or has only one row. Give it a row for each sample.")
+        if len(head[1][1]) < 2:
             raise ZooError(
                 f"{path} is not a table of images' paths and labels, or of a label and numbers. "
                 "Give it one row for each sample, with commas, semicolons or tabs between cells."
@@ -175,6 +177,8 @@ def _is_header(top: list[str], below: list[str]) -> bool:
     if any(a and not _is_number(a) and _is_number(b) for a, b in zip(top, below, strict=False)):
         return True
     numbers = [cell for cell in top if _is_number(cell)]
+    if not numbers:
+        return True  # Above a row of units, perhaps, which is then the one to be named.
     return len(numbers) > 3 and numbers == [str(column) for column in range(len(numbers))]
 
 

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from zoo.datasets import archive, cache, folders, shards, table
 from zoo.datasets.images import ImageDataset
-from zoo.datasets.messages import note, reading
+from zoo.datasets.messages import note
 from zoo.datasets.readers import cifar, cifar100, class_folders, idx, lists, npz, numbers
 from zoo.datasets.readers.parts import Parts, assemble
 from zoo.errors import ZooError
+from zoo.files import atomic_folder, reading
 
 _PEEKED_MEMBERS = 16
 _CIFARS = ((cifar.is_among, cifar.read), (cifar100.is_among, cifar100.read))
@@ -123,6 +124,6 @@ def _unpacked(path: Path) -> Path:
         with cache.locked(name):
             if not folder.exists():
                 note(f"Unpacking {path} into {folder}")
-                with cache.atomic_folder(folder, replace=True) as partial:
+                with atomic_folder(folder) as partial:
                     archive.unpack(path, partial)
     return folder
