@@ -10,17 +10,6 @@
 
 namespace zoo {
 
-// `receive` takes values from the kernel that hosts the program and `emit` hands values to it.
-// `sum` adds up a, or a * b, for each column. `moments` stores each column's mean, and its
-// variance one row further on.
-#define ZOO_TRANSFERS(X) X(load) X(constant) X(receive) X(store) X(emit) X(sum) X(moments)
-
-enum class Op {
-#define ZOO_ENUMERATE(name, ...) name,
-  ZOO_TRANSFERS(ZOO_ENUMERATE) ZOO_FORMULAS(ZOO_ENUMERATE)
-#undef ZOO_ENUMERATE
-};
-
 struct Instruction {
   Op op;
   std::vector<int> inputs;  // Positions of earlier instructions.

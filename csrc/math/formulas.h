@@ -67,3 +67,18 @@
 // clang-format on
 
 #define ZOO_FORMULAS(X) ZOO_SHARED_FORMULAS(X) ZOO_FLOAT_FORMULAS(X) ZOO_INTEGER_FORMULAS(X)
+
+namespace zoo {
+
+// `receive` takes values from the kernel that hosts the program and `emit` hands values to it.
+// `sum` adds up a, or a * b, for each column. `moments` stores each column's mean, and its
+// variance one row further on.
+#define ZOO_TRANSFERS(X) X(load) X(constant) X(receive) X(store) X(emit) X(sum) X(moments)
+
+enum class Op {
+#define ZOO_ENUMERATE(name, ...) name,
+  ZOO_TRANSFERS(ZOO_ENUMERATE) ZOO_FORMULAS(ZOO_ENUMERATE)
+#undef ZOO_ENUMERATE
+};
+
+}  // namespace zoo

@@ -27,6 +27,9 @@ ZOO_FORMULA float small_expm1(float x) {
 constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
 
 ZOO_FORMULA float exp(float x) {
+#ifdef __CUDA_ARCH__
+  return expf(x);
+#else
   const float bounded = x > 89.f ? 89.f : (x > -104.f ? x : -104.f);
   const int32_t n = int32_t(bounded * 1.44269504f + 256.5f) - 256;
   const float rest = bounded - float(n) * kLn2High - float(n) * kLn2Low;
@@ -34,6 +37,7 @@ ZOO_FORMULA float exp(float x) {
   const float low = from_bits(uint32_t((n >> 1) + 127) << 23);
   const float high = from_bits(uint32_t(n - (n >> 1) + 127) << 23);
   return x != x ? x : (1.f + small_expm1(rest)) * low * high;
+#endif
 }
 
 ZOO_FORMULA float expm1(float x) { return std::fabs(x) < 0.34f ? small_expm1(x) : exp(x) - 1.f; }
@@ -69,9 +73,18 @@ ZOO_FORMULA float tanh(float x) {
   return clamped(bounded * above / below, 1.f);
 }
 
+// For approximations, which can spare the last bit or two.
+ZOO_FORMULA float rough_quotient(float a, float b) {
+#ifdef __CUDA_ARCH__
+  return __fdividef(a, b);
+#else
+  return a / b;
+#endif
+}
+
 // (1 - erf(x)) / exp(-x^2) for x >= 0, by formula 7.1.26 of Abramowitz and Stegun.
 ZOO_FORMULA float erf_tail(float x) {
-  const float t = 1.f / (1.f + 0.3275911f * x);
+  const float t = rough_quotient(1.f, 1.f + 0.3275911f * x);
   return t * polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
 }
 
