@@ -35,7 +35,8 @@ def _group(help: str, *commands: Callable[..., None], **settings: Any) -> typer.
         cls=Group, help=help, no_args_is_help=True, rich_markup_mode=None, **settings
     )
     for command in commands:
-        group.command(command.__name__.rstrip("_"), cls=Command)(command)
+        name = command.__name__.rstrip("_")
+        group.command(name, cls=Command, short_help=command.__doc__)(command)
     return group
 
 
