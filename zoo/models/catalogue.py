@@ -1,6 +1,6 @@
 """The built-in models, under the names that recipes and weights files give them."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 from zoo.engine import nn
 from zoo.errors import ZooError, did_you_mean
@@ -39,6 +39,5 @@ def model_class(name: str) -> type[nn.Module]:
             f"There is no model called '{name}'. {did_you_mean(name, MODELS)} "
             "Name your own as file.py:Class."
         )
-    module, class_name = MODELS[name.lower()].split(":")
-    found: type[nn.Module] = getattr(import_module(f"zoo.models.{module}"), class_name)
+    found: type[nn.Module] = resolve_name(f"zoo.models.{MODELS[name.lower()]}")
     return found

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo import engine
+from zoo.datasets.messages import note
 from zoo.errors import ZooError
 from zoo.inference import SavedModel
 from zoo.models.own import ModelCode, explain_errors
@@ -16,9 +17,9 @@ from zoo.recipes.load import Override
 from zoo.training.assemble import require_data, saved_task
 from zoo.training.fitting import describe, smaller_batch
 from zoo.training.imported import completed
-from zoo.training.progress import say
 from zoo.training.run_folder import RunFolder
 from zoo.training.tasks import Task, find_task
+from zoo.training.tasks.task import is_own_data
 
 KEYS = ("task", "data", "batch_size", "accumulate", "precision", "seed")
 
@@ -51,7 +52,7 @@ def evaluate(
     data = find_task(recipe).open_to_score(recipe, header, trusted=trust_code or typed)
     changed_since = header.data_fingerprint not in (None, data.fingerprint)
     if changed_since and data.source == saved.recipe.data:
-        say(f"Note: {data.name} has changed since training, so the scores may differ.")
+        note(f"Note: {data.name} has changed since training, so the scores may differ.")
     task = saved_task(saved, recipe, data, code, device, eager)
     if picture and not task.picture_name:
         raise ZooError(f"The task {recipe.task.name} has no picture to draw. Leave --plot out.")
@@ -60,8 +61,7 @@ def evaluate(
     skipped = len(getattr(getattr(data, "test", None), "skipped", ()))
     facts = {"data": data.name, "skipped": skipped, "weights": str(saved.path), "step": header.step}
     facts |= {"precision": task.runtime.precision} | ({"picture": str(picture)} if picture else {})
-    is_known = data.fingerprint == header.data_fingerprint or data.source == saved.recipe.data
-    unit = f"held-out {task.unit}" if is_known else task.unit
+    unit = f"held-out {task.unit}" if is_own_data(data, header) else task.unit
     held_out = f", {scores['samples']:,} {unit}" if "samples" in scores else ""
     lines = [
         ("Weights", f"{saved.path}" + f", from step {header.step:,}" * bool(header.step)),

@@ -5,7 +5,7 @@ import gc
 from zoo import engine
 from zoo.engine import distributed
 from zoo.errors import ZooError
-from zoo.training.tasks.task import Batch
+from zoo.training.phase import Batch
 from zoo.training.trainer import Trainer
 
 # Libraries' workspaces and the loader's buffers come on top of what was asked for.

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from zoo.datasets import imagenet
+from zoo.datasets.messages import note
 from zoo.engine import nn
 from zoo.errors import ZooError
 from zoo.inference import SavedModel
 from zoo.inference.signature import read_signature
 from zoo.models.heads import replace_head
 from zoo.recipes.schema import MODEL_OF_INIT
-from zoo.training.progress import say
 
 IMPORTED = "onnx"
 
@@ -30,7 +30,7 @@ def completed(saved: SavedModel, *, to_score: bool = False) -> SavedModel:
             raise ZooError(
                 f"{saved.path} does not say how to prepare an image. Convert it again with --mean."
             )
-        say(
+        note(
             f"Note: {saved.path} does not say how to prepare images. Assuming mean "
             f"{list(preprocessing.mean)} and std {list(preprocessing.std)}, on pixels from 0 to 1."
         )

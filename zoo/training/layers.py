@@ -6,6 +6,7 @@ from functools import partial
 
 from zoo import engine
 from zoo.engine import Tensor, nn
+from zoo.models.modes import evaluating
 from zoo.models.own import ModelCode, explain_errors
 from zoo.training.tasks import Task
 from zoo.weights import Inputs
@@ -40,8 +41,7 @@ def trace_layers(
             layers.append(Layer(name or "(model)", type(module).__name__, shape, parameters))
 
     def forward(*example: Tensor) -> None:
-        with engine.no_grad():
-            task.check_output(model, model(*example), inputs, TRIAL_BATCH)
+        task.check_output(model, model(*example), inputs, TRIAL_BATCH)
 
     example = task.example(inputs, TRIAL_BATCH)
     if example is None:
@@ -49,12 +49,8 @@ def trace_layers(
             record(name, module, None, None)
         return layers
     # In eval mode, so that batch-norm learns nothing from the blank example.
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    with ExitStack() as hooks, explain_errors(code):
+    with evaluating(model), ExitStack() as hooks, explain_errors(code):
         for name, module in model.named_modules():
             hooks.enter_context(module.register_forward_hook(partial(record, name)))
         (forward if eager else engine.compile(forward))(*example)
-    for module, training in modes:
-        module.training = training
     return layers

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from zoo import engine
 from zoo.engine import Tensor, distributed, nn
-from zoo.training.tasks.task import Batch, Batches, Rows
+from zoo.training.phase import Batch, Batches, Rows
 
 
 class Mixer:

@@ -10,8 +10,9 @@ from zoo.engine import Tensor, distributed
 from zoo.errors import ZooError
 from zoo.models.own import ModelCode
 from zoo.recipes.build import build_schedule
+from zoo.training.phase import Batch, Phase
 from zoo.training.tally import Tally
-from zoo.training.tasks.task import Batch, Phase, Task
+from zoo.training.tasks.task import Task
 
 
 class Stage:

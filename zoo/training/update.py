@@ -55,13 +55,10 @@ class Update:
             for name, value in metrics.items():
                 term = _times(value.detach(), fraction)
                 means[name] = means[name] + term if name in means else term
-        self._step()
-        return means
-
-    def _step(self) -> None:
-        """This also drops the gradients, which can then live in the plan's arena."""
+        # This also drops the gradients, which can then live in the plan's arena.
         scaler = self.scaler if self.scaler.is_enabled() else None
         self.strategy.step(scaler=scaler, clip_norm=self.clip_norm)
+        return means
 
     def _parts(
         self, batch: tuple[Tensor, ...]

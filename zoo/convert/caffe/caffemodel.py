@@ -51,14 +51,13 @@ def read_caffemodel(path: Path) -> dict[str, list[StoredBlob]]:
     try:
         # Each step drops the last one's copy, so at most two are alive.
         encoded = _encoded_blobs(path)
-        stored = {
+        return {
             name: [_decoded(blobs) for _ in range(len(blobs))] for name, blobs in encoded.items()
         }
     except (DecodeError, ValueError) as error:
         raise ZooError(
             f"{path} is cut short, damaged or not a caffemodel. Copy or download it again."
         ) from error
-    return stored
 
 
 def read_binaryproto(path: Path) -> Floats:

@@ -78,11 +78,9 @@ def from_caffe(
     ports = [output.port for output in outputs]
     title = definition.net.name or "net"
     file = translation.graph.finish(title, translation.inputs, ports, names)
-    try:
-        file.check()
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        text = f"ONNX's checker rejects the result: {str(error).strip()[:400]}"
-        raise refuse(definition.path, [Problem(0, text)]) from error
+    if objection := file.objection():
+        text = f"ONNX's checker rejects the result: {objection[:400]}"
+        raise refuse(definition.path, [Problem(0, text)])
 
     pixels, first = Pixels(mean, scale, std, white, rgb), inputs.fed[0]
     source = first.layer if first.layer and first.layer.type in SOURCES - {"Input"} else None

@@ -9,7 +9,8 @@ from zoo.convert.caffe.problems import require, show
 from zoo.convert.caffe.prototxt import Layer
 from zoo.convert.caffe.schema import Message
 from zoo.convert.caffe.weights import Wanted, WeightStore
-from zoo.convert.graph import Graph, Shape, Size, Weight, free_axes
+from zoo.convert.graph import Graph, Shape, Size, Weight
+from zoo.convert.graph.sizes import is_always_equal
 
 MAX_SETTING = 1e30
 _BOUNDS = ("min", "max", "threshold", "confidence_threshold")  # These may be infinite.
@@ -82,9 +83,7 @@ class Step:
         )
 
     def reshaped(self, blob: Blob, shape: Sequence[int]) -> Blob:
-        is_same = blob.shape == tuple(shape) and all(
-            a is b or not free_axes(a, b) for a, b in zip(blob.shape, shape, strict=True)
-        )
+        is_same = is_always_equal(blob.shape, tuple(shape))
         value = blob.value if is_same else self.graph.reshape(blob.value, blob.shape, shape)
         return Blob(value, tuple(shape))
 

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -22,7 +22,9 @@ from zoo.convert.metadata import ModelFacts
 from zoo.convert.onnx_import import OnnxModel
 from zoo.datasets import Preprocessing
 from zoo.engine import Tensor, nn
+from zoo.engine.plan.trees import map_leaves
 from zoo.errors import ZooError, did_you_mean
+from zoo.models.modes import evaluating
 
 Example: TypeAlias = "Tensor | NDArray[Any] | Sequence[Example]"
 FreeAxes = Mapping[str, Mapping[int, str]]
@@ -54,7 +56,7 @@ def to_onnx(
     if isinstance(model, OnnxModel):
         file, facts = model.exported(), ModelFacts.read(model.metadata)
     else:
-        examples = [example] if isinstance(example, Tensor | np.ndarray) else example
+        examples: Any = [example] if _is_tensor(example) else example
         file, facts = trace(model, examples, input_names, output_names, free_axes)
     facts.classes = tuple(classes) or facts.classes
     facts.preprocessing = preprocessing or facts.preprocessing
@@ -81,13 +83,14 @@ def trace(
     names = list(input_names) or [name for name, _ in leaves]
 
     def forward(*tensors: Tensor) -> Any:
-        return model(*_filled(examples, iter(tensors)))
+        rest = iter(tensors)
+        return model(*map_leaves(lambda x: next(rest) if _is_tensor(x) else x, examples))
 
     if not inputs or len(set(names)) != len(inputs):
         raise ZooError(f"To export {title}, give an example and a name of its own for each input.")
     labels = _labels(names, inputs, free_axes)
     try:
-        with _evaluating(model):
+        with evaluating(model):
             forward(*inputs)  # What it caches on its first call must be real, not traced.
             trials = _trial_sizes(inputs, labels)
             recordings = [_recorded(forward, inputs, labels, sizes) for sizes in trials]
@@ -115,12 +118,8 @@ def trace(
         [Port(name, name, v.shape, v.dtype) for name, v in zip(names, values, strict=True)],
         [Port(n, v.name, v.shape, v.dtype) for n, (_, v) in zip(final_names, results, strict=True)],
     )
-    try:
-        file.check()
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        raise ZooError(
-            f"Cannot export {title}: ONNX's checker says {str(error).strip()}"
-        ) from error
+    if objection := file.objection():
+        raise ZooError(f"Cannot export {title}: ONNX's checker says {objection}")
     shapes = {name: x.shape for name, x in zip(names, inputs, strict=True) if x.numel()}
     return file, ModelFacts(input_shapes=shapes)
 
@@ -178,21 +177,13 @@ def _recorded(
         raise _Raised(f"with the free sizes {tried} it raises {error!r}") from error
 
 
-@contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
-    modes = [(module, module.training) for module in model.modules()]
-    try:
-        model.eval()
-        with engine.no_grad():
-            yield
-    finally:
-        for module, training in modes:
-            module.training = training
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, Value | Tensor | np.ndarray)
 
 
 def _leaves(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
     """The tensors within tuples, lists and dicts, each with a name. Plain values are left out."""
-    if isinstance(tree, Value | Tensor | np.ndarray):
+    if _is_tensor(tree):
         yield name, tree
     elif isinstance(tree, dict):
         for key, item in tree.items():
@@ -200,12 +191,3 @@ def _leaves(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
     elif isinstance(tree, tuple | list):
         for index, item in enumerate(tree):
             yield from _leaves(item, f"{name}_{index}")
-
-
-def _filled(tree: Any, tensors: Iterator[Tensor]) -> Any:
-    """`tree`, with others in the place of its tensors."""
-    if isinstance(tree, dict):
-        return {key: _filled(item, tensors) for key, item in tree.items()}
-    if isinstance(tree, tuple | list):
-        return tuple(_filled(item, tensors) for item in tree)
-    return next(tensors) if isinstance(tree, Tensor | np.ndarray) else tree

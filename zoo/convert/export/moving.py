@@ -6,7 +6,7 @@ import numpy as np
 
 from zoo.convert.export.rules import Op, ViewStep, integers, rule
 from zoo.convert.export.values import Value, typed
-from zoo.convert.graph import free_axes
+from zoo.convert.graph.sizes import is_always_equal
 from zoo.engine import ops
 from zoo.engine.ops import copying, creation, indexing, views
 
@@ -15,11 +15,6 @@ _TO_THE_END = 2**63 - 1
 
 def _unchanged(name: str) -> str:
     return name
-
-
-def _is_same(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
-    pairs = zip(first, second, strict=False)
-    return first == second and all(a is b or not free_axes(a, b) for a, b in pairs)
 
 
 @rule(views.detach)
@@ -35,7 +30,7 @@ def alias(to: Op, input: Value, **_: object) -> ViewStep:
 @rule(views.reshape)
 def reshape(to: Op, input: Value, shape: object) -> ViewStep:
     new = to.shape
-    if _is_same(input.shape, new):
+    if is_always_equal(input.shape, new):
         return _unchanged
     return lambda name: to.graph.reshape(name, input.shape, new)
 
@@ -49,7 +44,9 @@ def permute(to: Op, input: Value, dims: Any) -> ViewStep:
 @rule(views.expand)
 def expand(to: Op, input: Value, sizes: object) -> ViewStep:
     new = to.shape
-    return _unchanged if _is_same(input.shape, new) else lambda name: to("Expand", name, new)
+    if is_always_equal(input.shape, new):
+        return _unchanged
+    return lambda name: to("Expand", name, new)
 
 
 @rule(views.sliced)
@@ -69,7 +66,7 @@ def copy(to: Op, input: Value, dtype: object, order: object) -> str:
 @rule(copying.copy_)
 def overwrite(to: Op, input: Value, source: Value | float, op: str) -> str:
     value = typed(to.graph, source, input.dtype)
-    fits = isinstance(source, Value) and _is_same(source.shape, input.shape)
+    fits = isinstance(source, Value) and is_always_equal(source.shape, input.shape)
     return value if fits else to("Expand", value, input.shape)
 
 

@@ -32,14 +32,18 @@ class OnnxFile:
     outline: onnx.ModelProto
     arrays: Mapping[str, NDArray[Any]]
 
-    def check(self) -> None:
-        """Run ONNX's checker with shape inference, for which the weights can pose as inputs."""
+    def objection(self) -> str | None:
+        """What ONNX's checker and shape inference find wrong. The weights pose as inputs."""
         model, headers = self._without_weights()
         model.graph.input.extend(
             onnx.helper.make_tensor_value_info(header.name, header.data_type, header.dims)
             for header in headers
         )
-        onnx.checker.check_model(model, full_check=True)
+        try:
+            onnx.checker.check_model(model, full_check=True)
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            return str(error).strip()
+        return None
 
     def to_proto(self) -> onnx.ModelProto:
         model, headers = self._without_weights()

@@ -70,6 +70,12 @@ def free_axes(*sizes: int) -> frozenset[Axis]:
     return frozenset(axis for size in sizes if isinstance(size, Size) for axis in size.free)
 
 
+def is_always_equal(first: Shape, second: Shape) -> bool:
+    """Whether two shapes are equal at any size of the inputs, and not only for the example."""
+    pairs = zip(first, second, strict=False)
+    return first == second and all(a is b or not free_axes(a, b) for a, b in pairs)
+
+
 def anchored(shape: Shape, value: str) -> Shape:
     """`shape`, with its computed sizes read from `value`, so that formulas do not pile up."""
     return tuple(

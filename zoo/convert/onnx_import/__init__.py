@@ -28,8 +28,8 @@ def from_onnx(source: Source, arrays: Mapping[str, Array] | None = None) -> Onnx
 
 def read_weights(source: Source, arrays: Mapping[str, Array] | None = None) -> Weights:
     """An ONNX model as the content of a weights file. It builds no module and copies no weights."""
-    imported = loading.load(source, arrays)
-    facts = ModelFacts.read(imported.metadata, loading.name_of(source))
+    imported, origin = loading.load(source, arrays), loading.name_of(source)
+    facts = ModelFacts.read(imported.metadata, origin)
     header = Header(
         classes=facts.classes, vocabulary=facts.vocabulary, preprocessing=facts.preprocessing
     )
@@ -37,7 +37,7 @@ def read_weights(source: Source, arrays: Mapping[str, Array] | None = None) -> W
     keyed = {
         key: np.asarray(state[n], np.float32) for n, key in state_keys(state, OnnxModel).items()
     }
-    with loading.malformed(loading.name_of(source)):
+    with loading.malformed(origin):
         return Weights(header, keyed, graph=stored.graph_bytes(imported))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from zoo import engine
 from zoo.convert.onnx_import.registry import Context, Operator
-from zoo.convert.onnx_import.values import axis_of, to_array, to_tensor
+from zoo.convert.onnx_import.values import axis_of, blank, to_array, to_tensor
 from zoo.engine import Tensor
 
 Named = dict[str, Any]
@@ -108,7 +108,7 @@ class _Call:
 
     def on_blanks(self) -> Results:
         """The results for one sample that has the right shape and type, and no values."""
-        return self.run(lambda x: np.broadcast_to(np.zeros((), x.stacked.dtype.numpy), x.shape))
+        return self.run(lambda x: blank(x.shape, x.stacked.dtype.numpy))
 
 
 def _broadcasting(call: _Call) -> Results:

@@ -47,9 +47,8 @@ def with_free_batch(graph: Graph, state: Mapping[str, Tensor], device: str) -> G
     for index, node in enumerate(graph.nodes):
         shape = constants.get(node.inputs[1]) if node.op == "Reshape" else None
         if shape is not None and shape.ndim == 1 and shape[:1].tolist() == [1] and shape.all():
-            constants[name := f"{stem}.{index}"] = np.concatenate(
-                [[0], shape[1:]]
-            )  # 0 keeps a size.
+            name = f"{stem}.{index}"
+            constants[name] = np.concatenate([[0], shape[1:]])  # 0 keeps a size.
             node = replace(node, inputs=[node.inputs[0], name], attributes={})
         nodes.append(node)
     freed = replace(

@@ -31,10 +31,8 @@ def _typed(port: Port, value: Any, device: str) -> Tensor:
     given = tensor.dtype
     if given is wanted or (given.is_floating_point and wanted is engine.float32):
         return tensor  # The 16-bit images of mixed precision stay as they are.
-    if not wanted.is_floating_point and (given.kind, given.itemsize) > (
-        wanted.kind,
-        wanted.itemsize,
-    ):
+    is_wider = (given.kind, given.itemsize) > (wanted.kind, wanted.itemsize)
+    if is_wider and not wanted.is_floating_point:
         raise ValueError(f"the input {port} cannot hold every {given}. Convert it first")
     return tensor.to(wanted)
 

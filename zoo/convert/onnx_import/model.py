@@ -19,7 +19,7 @@ from zoo.convert.onnx_import.naming import Scope, state_keys
 from zoo.convert.onnx_import.program import Program
 from zoo.convert.onnx_import.registry import Context
 from zoo.convert.onnx_import.state import Imported
-from zoo.convert.onnx_import.values import engine_type, to_array, to_tensor
+from zoo.convert.onnx_import.values import blank, engine_type, to_array, to_tensor
 from zoo.convert.onnx_import.writing import write_model
 from zoo.engine import Tensor, nn
 from zoo.engine.ops.normalization import Peers
@@ -148,10 +148,7 @@ class OnnxModel(nn.Module):
     def graph_bytes(self) -> bytes:
         """The graph without its weights, as a weights file embeds it."""
         state = self._tensors()
-        blanks = {
-            name: np.broadcast_to(np.zeros((), self._types[name]), tensor.shape)
-            for name, tensor in state.items()
-        }
+        blanks = {name: blank(tensor.shape, self._types[name]) for name, tensor in state.items()}
         parameters = {n: blanks.pop(n) for n in state if isinstance(state[n], nn.Parameter)}
         return stored.graph_bytes(Imported(self._graph, parameters, blanks, self.metadata))
 

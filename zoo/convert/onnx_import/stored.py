@@ -5,13 +5,13 @@ Each weight is an initializer with external data, whose location says what it is
 
 from dataclasses import replace
 
-import numpy as np
 from onnx import TensorProto, helper
 
 from zoo.convert.graph import tensor_header
 from zoo.convert.onnx_import import loading, reading
 from zoo.convert.onnx_import.graph import Array
 from zoo.convert.onnx_import.state import Imported, without_constant_nodes
+from zoo.convert.onnx_import.values import blank
 from zoo.convert.onnx_import.writing import write_model
 
 
@@ -27,20 +27,20 @@ def graph_bytes(imported: Imported) -> bytes:
 
 
 def read(content: bytes, origin: str) -> Imported:
-    """The weights are blanks, which take no memory."""
+    """The weights are blanks."""
     model = reading.parse(content, f"The graph in {origin}")
     roles: dict[str, dict[str, Array]] = {"parameter": {}, "statistic": {}}
 
-    def blank(tensor: TensorProto) -> Array:
+    def declared(tensor: TensorProto) -> Array:
         role = "".join(entry.value for entry in tensor.external_data)
         if role not in roles:
             raise ValueError(f"its graph takes {tensor.name!r} from another file")
         dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-        roles[role][tensor.name] = np.broadcast_to(np.zeros((), dtype), tensor.dims)
+        roles[role][tensor.name] = blank(tensor.dims, dtype)
         return roles[role][tensor.name]
 
     with loading.malformed(origin):
-        graph = reading.read_graph(model.graph, reading.standard_opset(model), blank, {})
+        graph = reading.read_graph(model.graph, reading.standard_opset(model), declared, {})
         loading.check(graph, origin)
         weights = roles["parameter"] | roles["statistic"]
         constants = {name: value for name, value in graph.constants.items() if name not in weights}

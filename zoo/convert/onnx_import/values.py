@@ -4,9 +4,11 @@ Whatever follows from constants and shapes alone is an array. `compile` therefor
 shape arithmetic, and that arithmetic may use types which the engine lacks.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from onnx import TensorProto, helper
 
 from zoo import engine
@@ -58,6 +60,11 @@ def to_tensor(value: Value, device: str) -> Tensor:
 
 def to_array(value: Any) -> Array:
     return value.detach().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
+
+
+def blank(shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """Zeros that take no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def operands(device: str, *values: Value) -> list[Any]:

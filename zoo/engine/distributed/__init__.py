@@ -11,9 +11,8 @@ from zoo.engine.distributed.collectives import (
     gather_state,
     reduce,
 )
-from zoo.engine.distributed.environment import DistributedError, is_launched
+from zoo.engine.distributed.environment import DEFAULT_TIMEOUT, DistributedError, is_launched
 from zoo.engine.distributed.group import (
-    DEFAULT_TIMEOUT,
     abort,
     all_gather_object,
     barrier,

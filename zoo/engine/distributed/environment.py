@@ -5,6 +5,7 @@ import os
 # MPICH's and Intel's mpiexec, Open MPI's, then srun: an mpiexec may itself run inside a Slurm step.
 # SLURM_NTASKS is no sign of a job, since a batch script has it too.
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+DEFAULT_TIMEOUT = 120.0
 
 
 class DistributedError(RuntimeError):

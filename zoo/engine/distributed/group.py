@@ -25,6 +25,7 @@ import numpy as np
 from zoo.engine.distributed import launcher, placement
 from zoo.engine.distributed.deadline import joining_within
 from zoo.engine.distributed.environment import (
+    DEFAULT_TIMEOUT,
     DistributedError,
     check_library,
     is_launched,
@@ -37,7 +38,6 @@ from zoo.engine.distributed.transport import TRAFFIC, Traffic
 if TYPE_CHECKING:
     from zoo.engine.distributed.mpi import Mpi
 
-DEFAULT_TIMEOUT = 120.0
 _HEARTBEAT_SECONDS = 0.25
 
 

@@ -23,7 +23,7 @@ from io import BufferedReader
 from pathlib import Path
 from types import FrameType
 
-from zoo.engine.distributed.environment import SIZE_VARIABLES, DistributedError
+from zoo.engine.distributed.environment import DEFAULT_TIMEOUT, SIZE_VARIABLES, DistributedError
 
 _ADDRESS = "ZOO_LAUNCHER_SOCKET"
 _STREAMS = (0, 1, 2)
@@ -53,7 +53,7 @@ def launch(
     ranks: int,
     *,
     env: Mapping[str, str] | None = None,
-    timeout: float = 120.0,
+    timeout: float = DEFAULT_TIMEOUT,
 ) -> int:
     """Run `command` as `ranks` processes of this machine, and return the job's exit status.
 

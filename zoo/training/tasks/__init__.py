@@ -1,6 +1,6 @@
 """The tasks that the loop can train. A new one is a file here and a line in `TASKS`."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 from zoo.errors import ZooError, did_you_mean
 from zoo.recipes import Recipe
@@ -9,7 +9,7 @@ from zoo.training.tasks.task import Task
 __all__ = ["TASKS", "Task", "find_task"]
 
 TASKS = {
-    "classify": "classify:ImageClassification",
+    "classify": "classify_images:ImageClassification",
     "classify-text": "classify_text:TextClassification",
     "language": "language:LanguageTask",
     "rbm": "rbm:RBMTask",
@@ -23,7 +23,6 @@ def find_task(recipe: Recipe) -> type[Task]:
     name = recipe.task.name
     if name not in TASKS:
         raise ZooError(f"There is no task called '{name}'. {did_you_mean(name, TASKS)}")
-    module, class_name = TASKS[name].split(":")
-    task: type[Task] = getattr(import_module(f"{__name__}.{module}"), class_name)
+    task: type[Task] = resolve_name(f"{__name__}.{TASKS[name]}")
     task.check(recipe)
     return task

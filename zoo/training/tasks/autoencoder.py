@@ -12,8 +12,8 @@ from zoo.inference.sheet import save_sheet
 from zoo.models.autoencoder import Autoencoder
 from zoo.recipes import schema
 from zoo.training.contrastive import contrastive_divergence
+from zoo.training.phase import Batches, Phase
 from zoo.training.tasks.generative import GenerativeTask
-from zoo.training.tasks.task import Batches, Phase
 from zoo.training.update import Metrics
 
 # Hinton and Salakhutdinov's. The code's linear units are unbounded, and need a far lower rate.

@@ -1,8 +1,7 @@
-"""Classification: of anything, and of images."""
+"""What the classifiers of images and of texts share: the loss, and the scores."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,19 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo import engine
-from zoo.datasets import ImageDataset
 from zoo.engine import Tensor, distributed, nn
 from zoo.errors import ZooError
 from zoo.recipes import Recipe
 from zoo.training.classify import classification_loss
 from zoo.training.confusion import Confusion, describe_counts
 from zoo.training.metrics import Best, format_metric
-from zoo.training.mixing import Mixer
+from zoo.training.phase import Batch, Batches, Phase
 from zoo.training.runtime import Runtime
-from zoo.training.tasks.images import ImageTask
-from zoo.training.tasks.task import Batch, Batches, Phase, Task
+from zoo.training.tasks.task import Task
 from zoo.training.update import Metrics
-from zoo.weights import Header, Inputs
+from zoo.weights import Inputs
 
 TOP = 5
 SUMMARY = {
@@ -147,34 +144,3 @@ class Classification(Task):
             "balanced_accuracy": float(np.mean(right[seen > 0] / seen[seen > 0])),
             "samples": samples,
         }
-
-
-class ImageClassification(ImageTask, Classification):
-    uses = (*ImageTask.uses, *Classification.uses, "mixup", "cutmix")
-
-    @classmethod
-    def open_to_score(cls, recipe: Recipe, saved: Header, *, trusted: bool) -> ImageDataset:
-        return super().open_to_score(recipe, saved, trusted=trusted).matched(saved.classes)
-
-    @classmethod
-    def describe(cls, recipe: Recipe, data: ImageDataset, initial: Header | None) -> Inputs:
-        return super().describe(recipe, data, initial).model_copy(update={"classes": data.classes})
-
-    def describe_data(self) -> list[str]:
-        return [*super().describe_data(), *self.describe_classes()]
-
-    def phases(self) -> list[Phase]:
-        recipe, [phase] = self.recipe, super().phases()
-        if not (recipe.mixup or recipe.cutmix):
-            return [phase]
-        mixer = Mixer(
-            self.training_batches,
-            self.division.rows,
-            mixup=recipe.mixup or 0.0,
-            cutmix=recipe.cutmix or 0.0,
-            image_size=(self.inputs.image_shape or ())[1:],
-            classes=len(self.inputs.classes),
-            seed=recipe.seed,
-            device=self.runtime.device,
-        )
-        return [replace(phase, batches=mixer, step=lambda *batch: phase.step(*mixer.mix(*batch)))]

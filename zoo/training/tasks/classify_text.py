@@ -15,8 +15,9 @@ from zoo.datasets.text_loaders import TextLoader
 from zoo.datasets.words import MAX_WORDS, WordEncoder, choose_vocabulary
 from zoo.recipes import Recipe, schema
 from zoo.training.division import held_out_rows
+from zoo.training.phase import Batch
 from zoo.training.tasks.classify import Classification
-from zoo.training.tasks.task import Batch
+from zoo.training.tasks.task import is_own_data
 from zoo.weights import Header, Inputs
 
 Column = schema.Text | schema.Count | None
@@ -42,8 +43,8 @@ class TextClassification(Classification):
     def open_to_score(cls, recipe: Recipe, saved: Header, *, trusted: bool) -> LabelledTexts:
         """All of it, if it has no held-out part, unless it is what the weights were trained on."""
         data = cls._open(recipe)
-        is_own = data.fingerprint == saved.data_fingerprint or data.source == saved.recipe["data"]
-        return (data.divided() if is_own else data.for_scoring()).matched(saved.classes)
+        held_out = data.divided() if is_own_data(data, saved) else data.for_scoring()
+        return held_out.matched(saved.classes)
 
     @classmethod
     def _open(cls, recipe: Recipe) -> LabelledTexts:

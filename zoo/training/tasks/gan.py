@@ -10,8 +10,8 @@ from zoo.inference.sample import sample_gan
 from zoo.inference.sheet import save_sheet
 from zoo.models.gan import GAN
 from zoo.recipes import schema
+from zoo.training.phase import Phase
 from zoo.training.tasks.generative import GenerativeTask
-from zoo.training.tasks.task import Phase
 from zoo.training.update import Metrics, Update
 
 # The cost of each score, when the image should be called real (1) or fake (0).

@@ -12,7 +12,8 @@ from zoo.engine import Tensor
 from zoo.errors import ZooError
 from zoo.recipes import Recipe
 from zoo.training.division import held_out_rows
-from zoo.training.tasks.task import Batch, Rows, Task
+from zoo.training.phase import Batch, Rows
+from zoo.training.tasks.task import Task
 from zoo.weights import Header, Inputs
 
 IMAGES_FOR_STATISTICS = 2000

@@ -20,7 +20,8 @@ from zoo.errors import ZooError
 from zoo.models.char_rnn import CharRNN, State
 from zoo.recipes import Recipe, schema
 from zoo.training.division import held_out_rows
-from zoo.training.tasks.task import Phase, Task
+from zoo.training.phase import Phase
+from zoo.training.tasks.task import Task, is_own_data
 from zoo.training.update import Metrics, Update
 from zoo.weights import Header, Inputs
 
@@ -48,8 +49,7 @@ class LanguageTask(Task):
     def open_to_score(cls, recipe: Recipe, saved: Header, *, trusted: bool) -> TextDataset:
         """All of a text is held out, unless it is the one that the weights were trained on."""
         data = open_text(recipe.data)
-        is_own = data.fingerprint == saved.data_fingerprint or data.source == saved.recipe["data"]
-        data = data if is_own else replace(data, held_out=1.0)
+        data = data if is_own_data(data, saved) else replace(data, held_out=1.0)
         if len(data.text) - data.train_size < 2:
             raise ZooError(f"{data.source} is too short to score. Give a longer text.")
         return data

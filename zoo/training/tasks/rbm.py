@@ -11,15 +11,15 @@ from pydantic import Field
 
 from zoo import engine
 from zoo.datasets import Loader
+from zoo.datasets.messages import note
 from zoo.engine import Tensor
 from zoo.inference.sheet import save_sheet
 from zoo.models.rbm import RBM
 from zoo.recipes import schema
 from zoo.training.annealing import estimate_log_partition
 from zoo.training.contrastive import contrastive_divergence
-from zoo.training.progress import say
+from zoo.training.phase import Phase
 from zoo.training.tasks.generative import GenerativeTask
-from zoo.training.tasks.task import Phase
 from zoo.training.update import Metrics, Update
 
 HELD_OUT_BATCH = 500
@@ -80,7 +80,7 @@ class RBMTask(GenerativeTask):
         rbm, settings = self.model, self.settings
         held_out = self._measure_held_out()
         error, energies = held_out["error"], held_out["free_energy"].astype(np.float64)
-        say(
+        note(
             f"Annealing {settings.ais_chains:,} chains through {settings.ais_temperatures:,} "
             "temperatures (task.ais_chains, task.ais_temperatures)..."
         )

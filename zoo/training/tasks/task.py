@@ -6,10 +6,9 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,18 +16,17 @@ from numpy.typing import NDArray
 from zoo import engine
 from zoo.engine import Tensor, distributed, nn
 from zoo.errors import ZooError
+from zoo.models.modes import evaluating
 from zoo.recipes import Recipe, schema
 from zoo.recipes.build import build_optimizer
 from zoo.recipes.validate import explaining
 from zoo.training.average import Average
 from zoo.training.division import Division, fewest_rows
 from zoo.training.metrics import Best, format_metric
+from zoo.training.phase import Batch, Phase
 from zoo.training.runtime import Runtime
 from zoo.training.update import Metrics, Update
 from zoo.weights import Header, Inputs
-
-Batch = tuple[Tensor, ...]
-Rows = Callable[[int], NDArray[np.int64]]
 
 # Recipe keys that mean something only to a task that lists them in `uses`.
 OPTIONAL_KEYS = (
@@ -40,37 +38,6 @@ OPTIONAL_KEYS = (
     "balance",
     "label_smoothing",
 )
-
-
-class Batches(Protocol):
-    """Training batches, each a function of the seed, the epoch and its index."""
-
-    def __len__(self) -> int: ...
-
-    def size(self, index: int) -> int:
-        """The rows in this batch, for all workers together."""
-
-    def epoch(self, epoch: int, start: int = 0) -> Iterable[Batch]:
-        """From batch `start` on: `task.division.rows(size)` of each, on the task's device."""
-
-
-@dataclass(frozen=True)
-class Phase:
-    """A stretch of a run with one kind of step, and a schedule of its own.
-
-    `step(*batch)` returns means over its rows, and is compiled. The keys of `updates` name their
-    state in checkpoints. `on_epoch` gets the number within the phase, from 0, as an epoch starts.
-    `samples_a_row` turns rows into the task's `unit`.
-    """
-
-    name: str
-    batches: Batches
-    step: Callable[..., Metrics]
-    epochs: int
-    updates: Mapping[str, Update]
-    schedule: schema.Schedule | None = None
-    on_epoch: Callable[[int], object] | None = None
-    samples_a_row: int = 1
 
 
 class Task(ABC):
@@ -233,17 +200,13 @@ class Task(ABC):
     @contextmanager
     def scoring(self) -> Iterator[None]:
         """Eval mode, and random draws that start from the seed and leave the run's alone."""
-        modes = [(module, module.training) for module in self.model.modules()]
         random = engine.get_rng_state()
-        self.model.eval()
         engine.manual_seed(self.recipe.seed + 1 + distributed.get_rank())
         try:
-            with engine.no_grad():
+            with evaluating(self.model):
                 yield
         finally:
             engine.set_rng_state(random)
-            for module, training in modes:
-                module.training = training
 
     def measure(
         self, function: Callable[..., Metrics], batches: Iterable[Batch]
@@ -276,3 +239,10 @@ class Task(ABC):
             for name, pair in sums.items():
                 totals[name] += pair
         return {name: float(total / rows) for name, (total, rows) in totals.items()}
+
+
+def is_own_data(data: Any, saved: Header) -> bool:
+    """Whether the weights were trained on this data, which may since have moved or changed."""
+    return bool(
+        data.fingerprint == saved.data_fingerprint or data.source == saved.recipe.get("data")
+    )

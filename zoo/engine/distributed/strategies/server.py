@@ -56,7 +56,7 @@ class Server(Strategy):
         served: list[list[Tensor]] = [[] for _ in range(self.size)]
         for param in params:
             served[self.servers[param]].append(param)
-        shards = [Shard(r, run) for r, all in enumerate(served) for run in self.partition(all)]
+        shards = [Shard(r, run) for r, own in enumerate(served) for run in self.partition(own)]
         place = {param: index for index, param in enumerate(params)}
         return sorted(shards, key=lambda shard: -place[shard.params[-1]])
 

@@ -111,9 +111,9 @@ class Strategy:
                 collectives.all_reduce(skip, ReduceOp.MAX)
             return skip
 
-        for optimizer in self.optimizers if scaler else ():
-            assert scaler
-            scaler.unscale_(optimizer, settle)
+        if scaler:
+            for optimizer in self.optimizers:
+                scaler.unscale_(optimizer, settle)
         return skip
 
     def share_gradients(self, skip: Tensor | None) -> None:
