@@ -1,11 +1,14 @@
 """Exported `forward` code, in ONNX Runtime, against the engine at other sizes than it was given."""
 
+import inspect
+
 import numpy as np
 import pytest
 from caffe_files import assert_close, declared, in_onnxruntime
 
 from zoo import engine as E
 from zoo.convert import to_onnx
+from zoo.convert.export.rules import RULES
 from zoo.convert.metadata import ModelFacts
 from zoo.datasets import Preprocessing
 from zoo.engine import nn
@@ -150,6 +153,18 @@ FUNCTIONS = {
 def test_forward_code(name):
     model = Forward(FUNCTIONS[name])
     assert_agrees(model, to_onnx(model, sample(2, 4, 6, 7)), sample(5, 4, 6, 7))
+
+
+def test_every_rule_takes_the_parameters_of_its_engine_function():
+    """They go by name. So an op that renames or gains one must have its rule looked at."""
+    for code, rule in RULES.items():
+        arguments = inspect.getargs(code)
+        given = dict.fromkeys(filter(None, (*arguments.args, arguments.varargs, arguments.varkw)))
+        try:
+            inspect.signature(rule.write).bind("to", **given)
+            inspect.signature(rule.applies).bind(**given)
+        except TypeError as error:
+            pytest.fail(f"The rule {rule.write.__name__} does not fit {code}: {error}")
 
 
 LAYERS = {

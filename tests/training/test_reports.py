@@ -12,6 +12,7 @@ from tiny_run import tensors, train, write_photos, write_recipe
 from zoo_command import fail, metrics, report, succeed
 
 from zoo.datasets import Loader, open_dataset
+from zoo.training.class_counts import describe_counts
 from zoo.training.confusion import Confusion
 from zoo.training.trainer import Trainer
 from zoo.weights import read_header
@@ -112,6 +113,42 @@ def test_compare(monkeypatch):
     assert re.search(r"optimizer.lr +0.01 +0.3", text)
     assert runs[1] in text
     assert "not a run folder" in fail("compare", "slow", "nowhere")
+
+
+def test_compare_keeps_sections_together_and_ranks_no_rbm(no_curves, monkeypatch):
+    monkeypatch.setattr("zoo.training.comparison.draw_panels", lambda *arguments: None)
+    train("classifier")
+    succeed("train", "rbm", "--data", "digits", "model.hidden=4", "--epochs", 1, "--out", "rbm")
+    found = report("compare", "classifier", "rbm")
+    sections = [key.partition(".")[0] for key in found["differences"]]
+    assert sections == sorted(sections, key=sections.index)
+    assert [bool(run["best"]) for run in found["runs"]] == [True, False]
+
+
+def test_class_names_cannot_steer_the_terminal():
+    for counts in ([2, 2], [2, 3]):
+        [line] = describe_counts(["\x1b[2J", "a\0b"], np.array(counts), balanced=False)
+        assert line.isprintable()
+        assert r"a\x00b" in line
+
+
+def test_slow_checkpoints_are_written_less_often(monkeypatch, no_curves):
+    """On a clock where an epoch takes 12 s and a checkpoint 1 s, which is 3% of 33 s."""
+    now, saved, take_step = [1.0], [], Trainer.take_step
+
+    def slow_step(trainer, batch):
+        now[0] += 3
+        take_step(trainer, batch)
+
+    def slow_save(recorder, checkpoint):
+        now[0] += 1
+        saved.append(checkpoint.header.step // 4)
+
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(Trainer, "take_step", slow_step)
+    monkeypatch.setattr("zoo.training.recorder.Recorder.save", slow_save)
+    train("run", "--epochs", 8)
+    assert saved == [1, 4, 7, 8]
 
 
 def test_progress_shows_the_share_of_time_spent_waiting_for_data(monkeypatch, no_curves):

@@ -10,17 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.errors import ZooError
+from zoo.files import reading
 
 
 def read_arrays(path: Path) -> dict[str | None, NDArray[Any]]:
     """The named arrays of a .npz file, or the one array of a .npy file under the key None."""
     arrays: dict[str | None, NDArray[Any]]
     try:
-        with path.open("rb") as file:
+        with reading(path), path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
             arrays = {None: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except OSError as error:
-        raise ZooError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (ValueError, EOFError, MemoryError, BadZipFile, TokenError, zlib.error):
         arrays = {}
     if not arrays or not all(np.asarray(a).dtype.kind in "biuf" for a in arrays.values()):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from zoo.errors import ZooError
+from zoo.files import reading
 
 _IMPOSTORS = {
     b"version https://git-lfs": "is a Git LFS pointer, not the file itself. Run `git lfs pull`",
@@ -17,13 +18,10 @@ _IMPOSTORS = {
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            # Asking for the limit itself would reserve that much memory.
-            size = path.stat().st_size or limit
-            content = file.read(size + 1) if size <= limit else None
-    except OSError as error:
-        raise ZooError(f"Cannot read {path}: {error.strerror or error}.") from error
+    with reading(path), path.open("rb") as file:
+        # Asking for the limit itself would reserve that much memory.
+        size = path.stat().st_size or limit
+        content = file.read(size + 1) if size <= limit else None
     if content is None or len(content) > limit:
         raise ZooError(
             f"{path} is larger than {round(limit / 2**20)} MiB, the most that such a file may "

@@ -9,21 +9,26 @@ from typing import Any
 
 from zoo.datasets import Augmentation
 from zoo.errors import ZooError
-from zoo.recipes import validate_recipe
+from zoo.recipes import Recipe, validate_recipe
 from zoo.recipes.load import flatten
 from zoo.training.curves import Curve, draw_panels
 from zoo.training.metrics import SPLITS, Row, best_of, scores_in
 from zoo.training.run_folder import RunFolder
+from zoo.training.tasks import find_task
 from zoo.weights import read_header
 
 
 @dataclass(frozen=True)
 class Run:
-    """`rows` are the lines of metrics.jsonl from the run's latest phase."""
+    """`rows` are the lines of metrics.jsonl from the run's latest phase.
+
+    Unless it `is_ranked`, its scores do not say which weights are better, as with a GAN.
+    """
 
     name: str
     settings: dict[str, Any]
     rows: list[Row]
+    is_ranked: bool
 
     @classmethod
     def read(cls, path: Path) -> "Run":
@@ -34,22 +39,22 @@ class Run:
                 "Name folders that `zoo train` made, such as runs/resnet-1 runs/resnet-2."
             )
         header, rows = read_header(folder.last), folder.read_metrics()
-        recipe = validate_recipe(header.recipe, str(folder.last)).as_dict()
-        del recipe["description"]
+        recipe = validate_recipe(header.recipe, str(folder.last))
+        sections = recipe.as_dict()
+        del sections["description"]
         if header.preprocessing:  # Version 1 had fewer kinds of augmentation to leave off.
-            recipe["augmentation"] = asdict(Augmentation()) | recipe["augmentation"]
-        settings = flatten(recipe)
+            sections["augmentation"] = asdict(Augmentation()) | sections["augmentation"]
+        settings = flatten(sections)
         machine = {"device": "cpu", "workers": "1"}
         machine |= header.training.environment if header.training else {}
         settings |= {f"({key})": value for key, value in machine.items()}
-        return cls(
-            str(path), settings, [r for r in rows if r.get("phase") == rows[-1].get("phase")]
-        )
+        latest = [row for row in rows if row.get("phase") == rows[-1].get("phase")]
+        return cls(str(path), settings, latest, find_task(recipe).best is not None)
 
     def best(self) -> dict[str, Row]:
         """Each held-out metric's best value, and when it came."""
         found = {}
-        for name in scores_in(self.rows[-1]) if self.rows else ():
+        for name in scores_in(self.rows[-1]) if self.rows and self.is_ranked else ():
             if name.startswith("val_") and (best := best_of(name)):
                 row = best.row_of(self.rows)
                 found[name] = {"value": row[name], "epoch": row["epoch"], "step": row["step"]}
@@ -63,7 +68,7 @@ class Run:
 
 
 def compare_runs(runs: Sequence[Run]) -> dict[str, Any]:
-    keys = dict.fromkeys(key for run in runs for key in run.settings)
+    keys = sorted(dict.fromkeys(key for run in runs for key in run.settings), key=_place)
     values = {key: [run.settings.get(key) for run in runs] for key in keys}
     return {
         "runs": [
@@ -74,6 +79,12 @@ def compare_runs(runs: Sequence[Run]) -> dict[str, Any]:
             k: found for k, found in values.items() if any(v != found[0] for v in found)
         },
     }
+
+
+def _place(key: str) -> int:
+    """A section's keys stay together, in the recipe's order. Those of the machine come last."""
+    sections, section = list(Recipe.model_fields), key.partition(".")[0]
+    return sections.index(section) if section in sections else len(sections)
 
 
 def draw_runs(path: Path, runs: Sequence[Run]) -> None:

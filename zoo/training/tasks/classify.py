@@ -13,8 +13,9 @@ from zoo import engine
 from zoo.engine import Tensor, distributed, nn
 from zoo.errors import ZooError
 from zoo.recipes import Recipe
+from zoo.training.class_counts import describe_counts
 from zoo.training.classify import classification_loss
-from zoo.training.confusion import Confusion, describe_counts
+from zoo.training.confusion import Confusion
 from zoo.training.metrics import Best, format_metric
 from zoo.training.phase import Batch, Batches, Phase
 from zoo.training.runtime import Runtime
