@@ -9,7 +9,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 MANUAL = (DOCS / "engine.md").read_text(encoding="utf-8")
 
 
-def test_the_examples_run_and_learn(capsys):
+def test_the_examples_run_and_learn(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     engine.manual_seed(0)
     names = {}
     for example in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL):

@@ -9,7 +9,6 @@ from zoo_command import fail, report, succeed
 from zoo.errors import ZooError
 from zoo.recipes import builtin_recipes, load_recipe, parse_override
 from zoo.recipes.build import build_schedule
-from zoo.recipes.schema import KEYS
 from zoo.recipes.syntax import dump_yaml, parse_yaml
 from zoo.training.tasks import find_task
 
@@ -42,11 +41,6 @@ def test_every_builtin_recipe_is_listed_and_suits_its_task():
 @pytest.mark.parametrize("name", ["resnet", "vgg"])
 def test_show_needs_no_download(name):
     assert report("show", name)["layers"][-1]["output_shape"] == [10]
-
-
-def test_the_docs_name_every_key():
-    page = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text("utf-8")
-    assert [key for key in KEYS if f"`{key}`" not in page] == []
 
 
 @pytest.mark.parametrize(

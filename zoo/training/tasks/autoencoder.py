@@ -27,7 +27,9 @@ SHEET_COLUMNS, SHEET_PAIRS = 16, 4
 class AutoencoderTask(GenerativeTask):
     class Settings(schema.Section):
         pretrain_epochs: Annotated[int, Field(ge=0, le=10**6, strict=True)] = 5
+        """Epochs for each RBM. 0, or `--init`, skips pretraining."""
         pretrain_lr: schema.Positive = 0.1
+        """Their peak rate. The code's layer gets a hundredth of it."""
 
     model: Autoencoder
     model_kind = Autoencoder

@@ -28,9 +28,13 @@ class TextClassification(Classification):
 
     class Settings(schema.Section):
         vocabulary: Annotated[schema.Count, Field(ge=2)] = 20_000
+        """Keeps this many of the commonest words. Others, and those seen once, share a symbol."""
         max_words: Annotated[schema.Count, Field(le=100_000)] = MAX_WORDS
+        """A longer text keeps half of this from each end."""
         text_column: Column = None
+        """The heading of the texts' column, or its number from 1."""
         label_column: Column = None
+        """Likewise for the labels."""
 
     unit = "texts"
     data: LabelledTexts

@@ -25,6 +25,7 @@ SHEET_IMAGES = 100
 class GANTask(GenerativeTask):
     class Settings(schema.Section):
         loss: Annotated[Literal["plain", "least-squares"], schema.AnyCase] = "plain"
+        """`plain` is the non-saturating logistic loss."""
 
     model: GAN
     model_kind = GAN

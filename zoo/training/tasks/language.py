@@ -35,6 +35,7 @@ SHAKESPEARE_CHARACTERS = 65
 class LanguageTask(Task):
     class Settings(schema.Section):
         window: Annotated[schema.Count, Field(le=100_000)] = 100
+        """Characters that gradients flow through."""
 
     unit = "characters"
     data: TextDataset

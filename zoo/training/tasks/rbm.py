@@ -30,9 +30,13 @@ FEWEST_EFFECTIVE_CHAINS = 5
 class RBMTask(GenerativeTask):
     class Settings(schema.Section):
         k: Annotated[schema.Count, Field(le=1000)] = 1
+        """Gibbs steps for each update."""
         persistent: bool = False
+        """The chains go on from the last update, and do not start at the data."""
         ais_chains: Annotated[schema.Count, Field(ge=2, le=100_000)] = 100
+        """Chains with which `zoo eval` estimates the likelihood."""
         ais_temperatures: Annotated[schema.Count, Field(le=10**6)] = 20_000
+        """The steps of each of those chains."""
 
     model: RBM
     model_kind = RBM
