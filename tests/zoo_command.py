@@ -78,3 +78,18 @@ def assert_same_run(folder, reference):
         assert Path(folder, name).read_bytes() == Path(reference, name).read_bytes(), name
     untimed = {"seconds": None, "samples_per_second": None}
     assert [row | untimed for row in metrics(folder)] == [r | untimed for r in metrics(reference)]
+
+
+def contents(folder):
+    """Each file under a folder, hidden ones too, by its relative path."""
+    files = filter(Path.is_file, Path(folder).rglob("*"))
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
+def samples(source):
+    """The labels and pixels of a whole data set."""
+    from zoo.datasets import open_dataset
+
+    dataset = open_dataset(source, split=False)
+    splits = dataset.train, dataset.test
+    return [(s.labels[n], s.read(n).tobytes()) for s in splits for n in range(len(s))]

@@ -129,9 +129,10 @@ template <int kChannels>
       }
     }
   }
-  for (const Filter::Run& run : down.runs) {
+  // By index: Clang 16 leaves out the constructor of libc++'s iterator if only a clone calls it.
+  for (size_t y = 0; y < down.runs.size(); ++y) {
     for (int64_t x = 0; x < pitch; x += kLanes) {
-      weigh<kChannels>(down, run, narrow + x, pitch, out + x);
+      weigh<kChannels>(down, down.runs[y], narrow + x, pitch, out + x);
     }
     out += pitch;
   }

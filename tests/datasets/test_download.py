@@ -1,71 +1,23 @@
 """Downloads, from servers that the tests start on the loopback interface."""
 
-import hashlib
 import resource
 import socket
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from mirror import serving
 
 from zoo.datasets import cache, catalogue, download, open_dataset
 from zoo.errors import ZooError
 
 
-class Mirror(BaseHTTPRequestHandler):
-    """The first folder of the path says how to behave."""
-
-    def do_GET(self):
-        server, habit = self.server, self.path.split("/")[1]
-        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
-        server.requests.append((habit, start))
-        if habit == "silent":
-            server.finished.wait()
-            return
-        if habit == "missing":
-            self.send_error(404)
-            return
-        if habit == "moved":
-            self.send_response(302)
-            self.send_header("Location", "/good/file")
-            self.end_headers()
-            return
-        start = 0 if "rangeless" in habit else start
-        content = {"corrupt": server.content[::-1], "portal": b"Sign in"}.get(habit, server.content)
-        body = content[start:]
-        self.send_response(206 if start else 200)
-        if habit != "overlong":
-            self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if "flaky" in habit or (habit == "stalling" and start == 0):
-            body = body[:30_000]
-        self.wfile.write(body + b"more" * (habit == "overlong"))
-        if habit == "stalling":
-            server.finished.wait()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server(tiny, tiny_entry, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
-        server.content = content = tiny.archive().read_bytes()
-        server.requests, server.finished = [], threading.Event()
-        server.use = lambda *habits: monkeypatch.setenv(
-            "ZOO_MIRROR", " ".join(f"http://127.0.0.1:{server.server_port}/{h}" for h in habits)
-        )
-        sha256 = hashlib.sha256(content).hexdigest()
-        archive = replace(tiny_entry.files[0], size=len(content), sha256=sha256)
-        monkeypatch.setitem(catalogue.CATALOGUE, "cifar10", replace(tiny_entry, files=(archive,)))
+    with serving(tiny_entry, tiny.archive().read_bytes(), monkeypatch) as server:
         server.partial = cache.home() / "datasets" / "cifar-10-binary.tar.gz.download"
         server.partial.parent.mkdir(parents=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
-        server.finished.set()
-        server.shutdown()
 
 
 @pytest.fixture
@@ -112,7 +64,7 @@ def test_first_use_downloads_and_second_does_not(server, tiny, capsys):
     assert "\x1b" not in err
 
 
-@pytest.mark.parametrize("habit", ["moved", "overlong", "stalling"])
+@pytest.mark.parametrize("habit", ["moved", "overlong", "stalling", "mislabelling"])
 def test_odd_mirrors_that_still_serve(server, tiny, impatient, habit):
     server.use(habit)
     tiny.check(open_dataset("cifar10"))
@@ -164,6 +116,13 @@ def test_failures_name_the_cause_and_the_ways_out(server, impatient, habit, caus
 def test_a_failure_keeps_what_was_downloaded(server, dead_mirror):
     server.partial.write_bytes(server.content[:999])
     fails(f"{dead_mirror}/cifar-10-binary.tar.gz: Connection refused")
+    assert server.partial.read_bytes() == server.content[:999]
+
+
+def test_an_error_page_is_named_and_spoils_nothing(server):
+    server.use("apologetic")
+    server.partial.write_bytes(server.content[:999])
+    fails("it sent a web page")
     assert server.partial.read_bytes() == server.content[:999]
 
 

@@ -83,7 +83,7 @@ def test_lists_with_a_held_out_part(album, contents):
         (b"a.png,cat,1\nb.png,dog,2\n", "several columns"),
         (b"gone.png,cat\nlost.png,dog\n", "not there"),
         ("a.png,cat\n".encode("utf-16"), "not UTF-8"),
-        (b"", "not a table"),
+        (b"", "is empty"),
         (b"label,a,b\nx,1,2\ny,3,4\ny,3,?\n", r"line 4, column 3: '\?' is not a number"),
         (b"label,a,b\nx,1,2\ny,3,4\ny,3\n", "line 4 has 2 cells"),
         (b"label,a\nx,1\ny,nan\n", "holds NaN"),
@@ -188,7 +188,7 @@ def test_idx_files_packed_or_not(tmp_path):
         (idx(LABELS[9:])[:-1], "truncated"),
         (idx(LABELS), "12 labels"),
         (b"<html>", "does not start"),
-        (b"\0\0\x08\x02" + b"\xff" * 8, "memory"),
+        (b"\0\0\x08\x02" + b"\xff" * 8, "does not hold"),
     ):
         labels.write_bytes(content)
         refused(tmp_path, message)

@@ -72,6 +72,7 @@ def test_packing_counts_what_it_skips_and_overwrites_nothing(photos, tmp_path):
     [
         ("train-00000.shard", lambda content: content[:-1], "does not have its"),
         ("train.index", lambda content: b"\1" + content[1:], "checksum"),
+        ("train.crc", lambda content: content[:-4], "does not have its"),
         ("shards.json", lambda content: content[:-9], "damaged"),
         ("shards.json", lambda content: content.replace(b'n": 1', b'n": 2'), "Upgrade"),
     ],
@@ -81,6 +82,18 @@ def test_damaged_shards(photos, tmp_path, name, damage, message):
     (out / name).write_bytes(damage((out / name).read_bytes()))
     with pytest.raises(ZooError, match=message):
         open_dataset(out)
+
+
+def test_a_changed_pixel_is_noticed_if_the_shards_have_checksums(photos, tmp_path):
+    data("pack", photos, "-o", out := tmp_path / "out")
+    content = (shard := out / "train-00000.shard").read_bytes()
+    shard.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    images = open_dataset(out, split=False).test
+    assert [images.read(n) is None for n in range(20)] == [False] * 19 + [True]
+    assert "wrong checksum" in images.skipped[images.name(19)]
+    for checksums in out.glob("*.crc"):
+        checksums.unlink()
+    assert open_dataset(out, split=False).test.read(19) is not None
 
 
 def test_a_shard_cut_during_a_run_is_no_crash(photos, tmp_path):

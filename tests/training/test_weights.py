@@ -91,6 +91,13 @@ def test_a_file_made_by_hand_scores_as_numpy_says(finished_run):
     assert scores["loss"] == pytest.approx(np.log(np.exp(bias).sum()) - bias[labels].mean(), 1e-5)
 
 
+def test_one_changed_bit_is_noticed(finished_run):
+    content = (finished_run / "best.safetensors").read_bytes()
+    for at in (content.index(b"classes") + 13, len(content) // 2, len(content) - 1):
+        PATH.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+        assert f"{PATH} is damaged: it has the wrong checksum" in fail("eval", PATH)
+
+
 @pytest.mark.parametrize("kept", [0, 5, 100, -1])
 def test_truncated_weights(finished_run, kept):
     PATH.write_bytes((finished_run / "best.safetensors").read_bytes()[:kept])
