@@ -62,7 +62,8 @@ endif()
 file(CONFIGURE OUTPUT built_isas.h CONTENT "#define ZOO_BUILT_ISAS(X)${built_isas}\n")
 
 pybind11_add_module(_core csrc/bindings/core.cpp csrc/bindings/describe.cpp
-                    csrc/bindings/dlpack.cpp csrc/bindings/storage.cpp
+                    csrc/bindings/dlpack.cpp csrc/bindings/launch.cpp
+                    csrc/bindings/objects.cpp csrc/bindings/storage.cpp
                     csrc/core/isa.cpp csrc/core/kernel.cpp csrc/core/plan.cpp
                     csrc/core/storage.cpp csrc/core/threads.cpp)
 target_link_libraries(_core PRIVATE ${kernel_objects} Threads::Threads)

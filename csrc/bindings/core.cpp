@@ -1,7 +1,7 @@
 // The module zoo.engine._core. It trusts its caller: the engine checks shapes before it gets here.
-#include "bindings/describe.h"
 #include "bindings/dlpack.h"
 #include "bindings/kernels.h"
+#include "bindings/objects.h"
 #include "bindings/storage.h"
 #include "core/isa.h"
 #include "core/plan.h"
@@ -36,7 +36,6 @@ PYBIND11_MODULE(_core, module) {
   using namespace zoo;
 
   bind_storage(module);
-  bind_describe(module);
   bind_kernel(module).def("run", run_kernel);
 
   py::class_<Plan>(module, "Plan")
@@ -61,5 +60,8 @@ PYBIND11_MODULE(_core, module) {
   });
   module.def("thread_count", thread_count);
   module.def("set_thread_count", set_thread_count);
+  bind_set_classes(module);
+  bind_describe(module);
+  bind_launch(module);
   bind_dlpack(module);
 }

@@ -1,44 +1,22 @@
-// Every eager op and every replay starts by looking its plan up under a description of its
-// arguments. This walk is the one place in the core that knows the fields of a Python tensor.
-#include "bindings/describe.h"
-
+// Every eager op and every replay looks its plan up under a description of its arguments.
 #include <algorithm>
 #include <bit>
 #include <vector>
 
-namespace py = pybind11;
+#include "bindings/objects.h"
 
 namespace zoo {
 namespace {
 
 constexpr int kDeepest = 100;
 
-// The attribute `Name` of an object. An interned name is found without hashing it.
-#define ZOO_FIELD(name)                                                   \
-  py::object name(py::handle owner) {                                     \
-    static const py::handle interned = PyUnicode_InternFromString(#name); \
-    return py::getattr(owner, interned);                                  \
-  }
-namespace field {
-ZOO_FIELD(_base)
-ZOO_FIELD(_requires_grad)
-ZOO_FIELD(_step)
-ZOO_FIELD(_view)
-ZOO_FIELD(address)
-ZOO_FIELD(device)
-ZOO_FIELD(grad_fn)
-ZOO_FIELD(itemsize)
-ZOO_FIELD(trace)
-}  // namespace field
-#undef ZOO_FIELD
-
 class Description {
  public:
-  explicit Description(PyTypeObject* tensor_type) : tensor_type_(tensor_type) { key_.reserve(64); }
+  Description() { key_.reserve(64); }
 
   void add(py::handle value, int depth = 0) {
     PyObject* object = value.ptr();
-    if (PyObject_TypeCheck(object, tensor_type_)) return add_tensor(value);
+    if (PyObject_TypeCheck(object, slots_.tensor)) return add_tensor(value);
     if (depth > kDeepest) throw py::type_error("a container that is nested too deeply");
     note(py::type::handle_of(value));
     if (PyTuple_Check(object) || PyList_Check(object)) {
@@ -90,30 +68,20 @@ class Description {
     if (PyObject** earlier = std::find(first, last, tensor.ptr()); earlier != last) {
       return note(py::int_(earlier - first));
     }
-    const py::object view = field::_view(tensor);
-    if (!PyTuple_Check(view.ptr()) || PyTuple_GET_SIZE(view.ptr()) != 5) {
-      throw py::type_error("a tensor without a view");
-    }
-    PyObject** parts = PySequence_Fast_ITEMS(view.ptr());
-    const py::handle buffer = parts[0], offset = parts[1], dtype = parts[4];
-    for (py::handle part : {parts[2], parts[3], parts[4]}) note(part);
-    note(field::device(buffer));
-    note(field::trace(buffer));
-    note(field::_requires_grad(tensor));
-    // Only a view's history can be out of date.
-    const auto step = field::_base(tensor).is_none() ? field::_step : field::grad_fn;
-    note(step(tensor).is_none() ? Py_False : Py_True);
-
-    py::object address = field::address(buffer);
-    if (const auto skipped = offset.cast<uintptr_t>()) {
-      const auto itemsize = field::itemsize(dtype).cast<uintptr_t>();
-      address = py::int_(address.cast<uintptr_t>() + skipped * itemsize);
-    }
+    const View view(tensor);
+    for (py::handle part : {view.shape, view.strides, view.dtype}) note(part);
+    note(slots_.device.get(view.buffer));
+    note(slots_.trace.get(view.buffer));
+    note(slots_.requires_grad.get(tensor));
     tensors_.append(tensor);
-    addresses_.append(address);
+    addresses_.append(uintptr_t(view.data()));
+    // Only a view's history can be out of date, and the property mends it.
+    static const py::handle kGradFn = PyUnicode_InternFromString("grad_fn");
+    if (!slots_.base.get(tensor).is_none()) py::getattr(tensor, kGradFn);
+    note(slots_.step.get(tensor).is_none() ? Py_False : Py_True);
   }
 
-  PyTypeObject* tensor_type_;
+  const Classes& slots_ = classes();
   std::vector<py::object> key_;
   py::list tensors_, addresses_;
 };
@@ -121,9 +89,8 @@ class Description {
 // Without pybind11's dispatcher, which would take as long as the walk.
 PyObject* describe(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
   try {
-    if (count == 0 || !PyType_Check(arguments[0])) throw py::type_error("expected a class first");
-    Description description(reinterpret_cast<PyTypeObject*>(arguments[0]));
-    for (Py_ssize_t i = 1; i < count; ++i) description.add(arguments[i]);
+    Description description;
+    for (Py_ssize_t i = 0; i < count; ++i) description.add(arguments[i]);
     return description.finish().release().ptr();
   } catch (py::error_already_set& error) {
     error.restore();

@@ -1,7 +1,8 @@
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
-T = TypeVar("T")
+from zoo.engine.memory import Buffer, View
+from zoo.engine.tensors import Tensor
 
 MAX_PROGRAM_LENGTH: int
 
@@ -27,7 +28,29 @@ class Plan:
     def run(self, addresses: list[int]) -> None: ...
     def run_timed(self, addresses: list[int]) -> list[float]: ...
 
-def describe(tensor: type[T], /, *values: object) -> tuple[Hashable, list[T], list[int]]:
+class Launch:
+    def __init__(
+        self,
+        plan: Plan | None,
+        scratch_bytes: int,
+        given_count: int,
+        fresh: list[tuple[Buffer, int]],
+        constants: list[int],
+        results: list[tuple[int, Tensor | None]],
+        allocate: Callable[[int], object],
+    ) -> None:
+        """The plan's blocks are scratch memory, the given tensors, new buffers, and constants.
+
+        A new buffer is a copy of its model, with that many bytes. A result is a copy of its model,
+        moved into the given or new block that its number says.
+        """
+
+    def run(self, given: list[Tensor]) -> list[Tensor | None]: ...
+
+def set_classes(tensor: type[Tensor], view: type[View], buffer: type[Buffer]) -> None:
+    """Name the classes that `describe` and `Launch` work on."""
+
+def describe(*values: object) -> tuple[Hashable, list[Tensor], list[int]]:
     """A key for nested values, the distinct tensors in them, and their addresses.
 
     Keys are equal if only the tensors' contents and places differ. Raises TypeError, with a name

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from zoo.engine import modes
 
 if TYPE_CHECKING:
+    from zoo.engine.memory import View
     from zoo.engine.tensors import Tensor
 
     # From the result's gradient, and which inputs want one, to the inputs' gradients. These may
@@ -34,27 +35,50 @@ def is_grad_enabled() -> bool:
 
 
 class Step:
-    """One recorded op."""
+    """One recorded op. `edges` say where each gradient goes: to a step, a leaf, or nowhere."""
 
-    __slots__ = ("dtype", "edges", "layer", "name", "rule", "saved", "shape", "time", "trace")
+    __slots__ = (
+        "dtype",
+        "edges",
+        "gives_copies",
+        "layer",
+        "name",
+        "rule",
+        "saved",
+        "shape",
+        "time",
+        "trace",
+    )
 
     def __init__(
         self,
         name: str,
-        result: Tensor,
-        inputs: Sequence[object],
+        result: View,
+        edges: Sequence[Step | Tensor | None],
         rule: Rule,
         saved: Sequence[Tensor] = (),
+        gives_copies: bool = False,
     ) -> None:
+        """`saved` lists the tensors whose values the rule reads.
+
+        A rule that `gives_copies` makes a leaf's gradient for it alone, and in its layout.
+        """
         self.name, self.shape, self.dtype = name, result.shape, result.dtype
-        self.edges = [_edge(value) for value in inputs]
+        self.edges, self.gives_copies = edges, gives_copies
+        self.saved = [(t._view, t._view.buffer.version) for t in saved] if saved else []
         self.rule: Rule | None = rule
-        self.saved = [(t.shape, t._view.buffer, t._view.buffer.version) for t in saved]
         self.time = next(_clock)
         self.layer, self.trace = modes.current.layer, modes.current.trace
 
     def __repr__(self) -> str:
         return f"<{self.name} backward>"
+
+
+def step_from(
+    name: str, result: Tensor, inputs: Sequence[Any], rule: Rule, saved: Sequence[Tensor] = ()
+) -> Step:
+    edges = [(value.grad_fn or value) if needs_grad(value) else None for value in inputs]
+    return Step(name, result._view, edges, rule, saved)
 
 
 def needs_grad(value: object) -> bool:
@@ -70,7 +94,7 @@ def record(
 ) -> Tensor:
     """Note how `result` came about. `saved` lists the tensors whose values `rule` reads."""
     if result.dtype.is_floating_point and is_recording(*inputs):
-        result._step = Step(name, result, inputs, rule, saved)
+        result._step = step_from(name, result, inputs, rule, saved)
     return result
 
 
@@ -97,11 +121,6 @@ def record_several(
     return [record(name, x, [joint], partial(hand_in, i)) for i, x in enumerate(results)]
 
 
-def _edge(value: Any) -> Step | Tensor | None:
-    """Where a gradient goes next: to an earlier op, to a leaf, or nowhere."""
-    return (value.grad_fn or value) if needs_grad(value) else None
-
-
 def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
     """Add the gradient of `root` to the `.grad` of each leaf that it depends on."""
     if not root.requires_grad:
@@ -113,10 +132,11 @@ def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
     pending: dict[Step, Tensor] = {}
     latest_first: list[tuple[int, Step]] = []
 
-    def send(edge: Step | Tensor, grad: Tensor) -> None:
-        grad = grad.sum_to_size(edge.shape).to(edge.dtype)
+    def send(edge: Step | Tensor, grad: Tensor, is_copy: bool = False) -> None:
+        if grad._view.shape != edge.shape or grad._view.dtype is not edge.dtype:
+            grad = grad.sum_to_size(edge.shape).to(edge.dtype)
         if not isinstance(edge, Step):
-            _accumulate(edge, grad)
+            _accumulate(edge, grad, is_copy)
         elif edge in pending:
             pending[edge] = pending[edge] + grad
         else:
@@ -132,17 +152,17 @@ def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
             grads = _checked_rule(step)(pending.pop(step), [e is not None for e in step.edges])
             for edge, grad in zip(step.edges, grads, strict=True):
                 if edge is not None and grad is not None:
-                    send(edge, grad)
+                    send(edge, grad, step.gives_copies)
             if not retain_graph:
                 step.rule, step.saved = None, []
 
 
-def _accumulate(leaf: Tensor, grad: Tensor) -> None:
-    if leaf.grad is None:
+def _accumulate(leaf: Tensor, grad: Tensor, is_copy: bool) -> None:
+    if (total := leaf.grad) is None:
         # A copy, in the leaf's own layout: `grad` may be shared with other inputs.
-        leaf.grad = leaf.empty_like().copy_(grad)
+        leaf.grad = grad if is_copy else leaf.empty_like().copy_(grad)
     else:
-        leaf.grad.add_(grad)
+        total.add_(grad)
 
 
 def _checked_rule(step: Step) -> Rule:
@@ -156,10 +176,10 @@ def _checked_rule(step: Step) -> Rule:
             "backward: gradients cannot cross the edge of a compiled function. Compile forward "
             "and backward together, or detach the tensors that go in and come out."
         )
-    for shape, buffer, version in step.saved:
-        if buffer.version != version:
+    for view, version in step.saved:
+        if view.buffer.version != version:
             raise RuntimeError(
-                f"backward: {step.name} needs a tensor of shape {shape} that has since been "
+                f"backward: {step.name} needs a tensor of shape {view.shape} that has since been "
                 "changed in place. Change a clone instead."
             )
     return step.rule

@@ -56,17 +56,18 @@ def device(name: str) -> str:
 
 
 def allocate_storage(nbytes: int, device: Device) -> Storage:
-    if nbytes >= host_memory.WORTH_ASKING:
-        if device == "cpu":
-            host_memory.check(nbytes)
-        nbytes = min(nbytes, 2**62)
     try:
-        storage: Storage = (_core if device == "cpu" else runtime.module()).Storage(nbytes)
-        return storage
-    except MemoryError:
+        if nbytes >= host_memory.WORTH_ASKING and device == "cpu":
+            host_memory.check(nbytes)
+        kind = _core.Storage if device == "cpu" else runtime.module().Storage
+        return kind(nbytes if nbytes < 2**62 else 2**62)
+    except MemoryError as error:
         if device == "cuda":
             raise runtime.out_of_memory(nbytes) from None
-        raise MemoryError(f"cannot allocate {nbytes:,} bytes. Try a smaller batch.") from None
+        reason = f": {error}" if str(error) else ""
+        raise MemoryError(
+            f"cannot allocate {nbytes:,} bytes{reason}. Try a smaller batch."
+        ) from None
 
 
 def configuration(device: Device) -> Configuration:

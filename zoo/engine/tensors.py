@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any, Self, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.engine import autograd, dtypes, layout, modes
+from zoo.engine import _core, autograd, dtypes, layout, modes
 from zoo.engine.devices import Device
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import Shape
-from zoo.engine.memory import View
+from zoo.engine.memory import Buffer, View
 from zoo.engine.ops import (
     composite,
     copying,
@@ -30,10 +31,14 @@ from zoo.engine.ops import (
     views,
 )
 from zoo.engine.ops.copying import in_place
+from zoo.engine.ops.public import published
 
 
 def _reflected(op: Callable[[Operand, Operand], Tensor]) -> Callable[[Tensor, Operand], Tensor]:
-    return lambda self, other: op(other, self)
+    def reflected(self: Tensor, other: Operand) -> Tensor:
+        return op(other, self)
+
+    return elementwise.named(op.__name__, reflected)
 
 
 def _converter(dtype: DType) -> Callable[[Tensor], Tensor]:
@@ -63,6 +68,10 @@ class Tensor:
         # For a view: the tensor that owns the memory, and its step when the view was taken.
         self._base: Tensor | None = None
         self._base_step: autograd.Step | None = None
+
+    def _become_view_of(self, other: Tensor) -> None:
+        self._base = base = other if other._base is None else other._base
+        self._base_step = base._step
 
     @property
     def shape(self) -> Shape:
@@ -118,11 +127,11 @@ class Tensor:
 
     @property
     def T(self) -> Tensor:
-        return views.permute(self, range(self.ndim)[::-1])
+        return self.permute(*range(self.ndim)[::-1])
 
     @property
     def mT(self) -> Tensor:
-        return views.transpose(self, -2, -1)
+        return self.transpose(-2, -1)
 
     @property
     def data(self) -> Tensor:
@@ -242,10 +251,10 @@ class Tensor:
         return copying.to(self, "cuda")
 
     def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
-        return elementwise.eq(self, other) if _is_operand(other) else NotImplemented
+        return self.eq(other) if _is_operand(other) else NotImplemented
 
     def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
-        return elementwise.ne(self, other) if _is_operand(other) else NotImplemented
+        return self.ne(other) if _is_operand(other) else NotImplemented
 
     abs = elementwise.abs
     acos = elementwise.acos
@@ -465,8 +474,20 @@ class Tensor:
     bool = _converter(dtypes.boolean)
 
 
+_core.set_classes(Tensor, View, Buffer)
+
+# The ops are the functions that the class names, but does not define.
+_OPS = [
+    name
+    for name, member in vars(Tensor).items()
+    if isinstance(member, FunctionType) and not member.__qualname__.startswith("Tensor.")
+    if member is not autograd.backward
+]
+for _name, _op in published(vars(Tensor), _OPS).items():
+    setattr(Tensor, _name, _op)
+
 Operand: TypeAlias = Tensor | float
 
 
 def _is_operand(value: object) -> bool:
-    return isinstance(value, Tensor | int | float | np.number | np.bool_)
+    return isinstance(value, (Tensor, int, float, np.number, np.bool_))

@@ -2,7 +2,7 @@
 
 # fmt: off
 # isort: off
-from zoo.engine.ops.arguments import check_tensors
+from zoo.engine.ops.public import published
 from zoo.engine.ops.composite import (
     addcdiv, allclose, bitwise_not, clamp, clip, equal, isclose, isfinite, isinf, isnan, lerp,
     log_softmax, logical_and, logical_not, logical_or, logsumexp, masked_fill, mean, norm,
@@ -71,4 +71,4 @@ __all__ = [
     "squeeze", "stack", "std", "sub", "sum", "t", "tan", "tanh", "tensor", "topk", "transpose",
     "tril", "triu", "trunc", "unbind", "unsqueeze", "var", "where", "zeros", "zeros_like",
 ]
-check_tensors(globals(), __all__)
+globals().update(published(globals(), __all__))

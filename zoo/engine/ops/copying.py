@@ -103,7 +103,7 @@ def copy_(input: Tensor, source: Operand, *, op: str = "copy_") -> Tensor:
     target.buffer.mark_changed(op)
     formula.convert(target, source)
     if is_recorded:
-        root._step = autograd.Step(op, root, [root, source], _overwriting(root._view, target))
+        root._step = autograd.step_from(op, root, [root, source], _overwriting(root._view, target))
     return input
 
 
@@ -137,6 +137,7 @@ def in_place(
             raise TypeError(f"{name}: a {result.dtype} result cannot be stored in {input.dtype}")
         return copy_(input, result, op=name)
 
+    change.__name__ = change.__qualname__ = name
     return change
 
 

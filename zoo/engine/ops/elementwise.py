@@ -58,20 +58,20 @@ def _typed(op: str, values: Sequence[object], real: bool = False) -> tuple[list[
     return operands, dtype
 
 
-def _named(op: str, function: Function) -> Function:
+def named(op: str, function: Function) -> Function:
     function.__name__ = function.__qualname__ = op
     return function
 
 
 def _unary(op: str, gradient: Gradient, real: bool = True) -> Unary:
-    return _named(op, lambda input: apply(op, *_typed(op, [input], real), [gradient]))
+    return named(op, lambda input: apply(op, *_typed(op, [input], real), [gradient]))
 
 
 def _binary(op: str, first: Gradient | None, second: Gradient | None, real: bool = False) -> Binary:
     def combine(input: Operand, other: Operand) -> Tensor:
         return apply(op, *_typed(op, [input, other], real), [first, second])
 
-    return _named(op, combine)
+    return named(op, combine)
 
 
 def _rounding(op: str) -> Unary:
@@ -80,7 +80,7 @@ def _rounding(op: str) -> Unary:
     def whole(input: Tensor) -> Tensor:
         return rounded(input) if input.is_floating_point() else input.clone()
 
-    return whole
+    return named(op, whole)
 
 
 def _comparison(op: str, swap: bool = False) -> Binary:
@@ -92,7 +92,7 @@ def _comparison(op: str, swap: bool = False) -> Binary:
         ordered = operands[::-1] if swap else operands
         return formula.evaluate(op, ordered, dtypes.boolean, dtype.kind is Kind.INTEGER)
 
-    return compare
+    return named(op, compare)
 
 
 eq, ne = _comparison("eq"), _comparison("ne")
@@ -208,7 +208,7 @@ def _bitwise(op: str, on_bool: Binary) -> Binary:
             raise TypeError(f"{op}: needs integers or bool, but got {dtype}")
         return on_bool(*operands) if dtype is dtypes.boolean else apply(op, operands, dtype, [])
 
-    return _named(op, combine)
+    return named(op, combine)
 
 
 bitwise_and = _bitwise("bitwise_and", minimum)

@@ -16,8 +16,7 @@ if TYPE_CHECKING:
 
 def alias(op: str, input: Tensor, view: View, gradient: Callable[[Tensor], Tensor]) -> Tensor:
     result = autograd.record(op, tensors.Tensor.of(view), [input], lambda g, _: [gradient(g)])
-    result._base = input if input._base is None else input._base
-    result._base_step = result._base._step
+    result._become_view_of(input)
     return result
 
 
@@ -44,7 +43,7 @@ def rebased_step(view: Tensor, base: Tensor) -> autograd.Step:
         inside.copy_(grad.sum_to_size(distinct))
         return [outside]
 
-    return autograd.Step("view", view, [base], rule)
+    return autograd.step_from("view", view, [base], rule)
 
 
 def detach(input: Tensor) -> Tensor:

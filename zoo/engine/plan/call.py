@@ -17,7 +17,7 @@ class Call:
         """A plan is made for each of the `pinned` buffers; any other is bound at each replay."""
         self.arguments = arguments
         try:
-            self.key, self.tensors, self.addresses = _core.describe(Tensor, *arguments)
+            self.key, self.tensors, self.addresses = _core.describe(*arguments)
         except TypeError as error:
             raise TypeError(
                 f"compile: {error} cannot key a plan. Pass tensors (see from_numpy), plain "

@@ -7,6 +7,7 @@ from zoo.engine import autograd, modes
 from zoo.engine.graph import Node
 from zoo.engine.memory import Buffer, View
 from zoo.engine.plan import trees
+from zoo.engine.plan.blocks import Blocks
 from zoo.engine.plan.call import Call, form
 from zoo.engine.plan.cuda_graph import CudaGraph
 from zoo.engine.plan.executable import Executable
@@ -83,22 +84,19 @@ class Replay:
                 view.buffer.check_real("compile")
 
         given = [*self._arguments, *(v.buffer for v in self._grads_found.values() if v)]
-        touched = [view for node in trace.nodes for view in node.inputs() + node.outputs()]
-        self._captured = captured = {view.buffer for view in touched + shown if view.buffer.storage}
+        self._blocks = blocks = Blocks(trace.nodes, given, shown)
+        captured = set(blocks.captured)
+        self._captured_addresses = [buffer.address for buffer in blocks.captured]
         # The real buffers that the function got at, other than through its arguments' stand-ins.
         self.reached = captured | {t._view.buffer for t in (*trace.grads, *trace.requires_grad)}
-        self._fresh = list({view.buffer for view in shown}.difference(given, captured))
-        self._blocks = {buffer: block for block, buffer in enumerate([*given, *self._fresh])}
-        bound = [*self._blocks, *captured]
-        self._captured_addresses = [buffer.address for buffer in captured]
-        nodes = fuse(trace.nodes, set(bound))
+        nodes = fuse(trace.nodes, set(blocks.all))
         written = {view.buffer for node in nodes for view in node.outputs()}
         self._changed_blocks = [block for block, buffer in enumerate(given) if buffer in written]
         self._changed_captured = list(written & captured)
         for buffer in self._changed_captured:
             buffer.mark_changed("compile")
         self._overlaps = Overlaps(given, captured, written.intersection([*given, *captured]))
-        self.executable = _executable(nodes, bound, set(given))
+        self.executable = _executable(nodes, blocks.all, set(given))
         trace.nodes = []
 
     def holds(self, call: Call) -> bool:
@@ -123,7 +121,7 @@ class Replay:
                 return leaf
             if leaf in self._positions or leaf._view.buffer.storage:
                 return self._real(leaf, tensors)
-            return self._result(leaf, origins[self._blocks[leaf._view.buffer]])
+            return self._result(leaf, origins)
 
         for owner, grad in self._grads_left.items():
             self._real(owner, tensors)._grad = realised(grad)
@@ -134,7 +132,7 @@ class Replay:
         return trees.map_leaves(realised, self._results)
 
     def _execute(self, call: Call, seconds: list[float] | None) -> list[Origin]:
-        """Bind the buffers and run the kernels. Returns where each of `_blocks` is this time."""
+        """Bind the buffers and run the kernels. Returns where the blocks are this time."""
         origins: list[Origin] = list(call.origins.values())
         addresses = call.addresses
         for owner, view in self._grads_found.items():
@@ -154,18 +152,19 @@ class Replay:
         # Gradients that the function discards go before new ones are allocated.
         for owner in self._grads_discarded:
             self._real(owner, call.tensors)._grad = None
-        for promise in self._fresh:
+        for promise in self._blocks.fresh:
             buffer = Buffer.allocate(promise.nbytes, promise.device)
             origins.append((buffer, 0))
             addresses.append(buffer.address)
         self.executable.run(addresses + self._captured_addresses, seconds)
         return origins
 
-    def _result(self, traced: Tensor, origin: Origin) -> Tensor:
+    def _result(self, traced: Tensor, origins: list[Origin]) -> Tensor:
+        origin = origins[self._blocks.numbers[traced._view.buffer]]
         result = Tensor.of(traced._view.placed(origin[0], origin[1]))
         if traced._step:
             # Backward must fail here, rather than leave out a part of the gradient.
-            result._step = autograd.Step("compile", result, (), lambda grad, needs: ())
+            result._step = autograd.Step("compile", result._view, (), lambda grad, needs: ())
             result._step.trace = self._trace
         return result
 

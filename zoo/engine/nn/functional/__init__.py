@@ -20,7 +20,7 @@ from zoo.engine.ops import (
     group_norm, instance_norm, interpolate, layer_norm, linear, local_response_norm, max_pool1d,
     max_pool2d, max_pool3d, rms_norm,
 )
-from zoo.engine.ops.arguments import check_tensors
+from zoo.engine.ops.public import published
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
@@ -35,4 +35,4 @@ __all__ = [
     "scaled_dot_product_attention", "selu", "sigmoid", "silu", "softmax", "softplus", "softsign",
     "tanh",
 ]
-check_tensors(globals(), __all__)
+globals().update(published(globals(), __all__))

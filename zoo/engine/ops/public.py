@@ -1,0 +1,86 @@
+"""The edge of the public API: arguments are checked, and an eager call finds its routine."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+
+from zoo.engine import cpu, modes
+from zoo.engine._core import describe
+from zoo.engine.ops import creation, exchange, formula, views
+from zoo.engine.plan.routine import Routine
+
+MAX_ROUTINES = 1024  # For each op.
+# These take data that would key a routine by its every value, or are quicker than a look-up.
+_UNTRACED = {creation.tensor, creation.new_tensor, views.detach}
+
+
+def published(namespace: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """The public forms of these ops."""
+    return {name: _published(name, inspect.unwrap(namespace[name])) for name in names}
+
+
+def _published(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    op = function.__name__ if name.startswith("__") else name
+    checked = _checked(op, function)
+    if function in _UNTRACED or function.__module__ == exchange.__name__:
+        return checked
+    routines: dict[Hashable, Routine | None] = {}
+    state = modes.current
+
+    @functools.wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        routine = None
+        if state.trace is None:
+            try:
+                key, given, addresses = describe(args, kwargs, state.grad_enabled, state.autocast)
+                routine = routines[key, cpu.configuration]
+            except KeyError:
+                if len(routines) >= MAX_ROUTINES:
+                    routines.clear()
+                routine = _planned(op, checked, (args, kwargs), given)
+                routines[key, cpu.configuration] = routine
+            except TypeError:
+                pass  # An argument, such as an array, cannot be a key.
+        if routine and (not routine.changed or routine.may_change(given, addresses)):
+            return routine.run(given)
+        return checked(*args, **kwargs)
+
+    run.__name__ = run.__qualname__ = name
+    return run
+
+
+def _planned(*call: Any) -> Routine | None:
+    try:
+        return Routine(*call)
+    except Exception:
+        # The op reads values, draws random numbers, or was misused, which it now says for itself.
+        return None
+
+
+def _checked(op: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """The op, refusing anything else for a parameter that is annotated as a tensor."""
+    code = function.__code__
+    kinds = {
+        name: str(getattr(kind, "__name__", kind)).rpartition(".")[2]
+        for name, kind in function.__annotations__.items()
+    }
+    wanted = [
+        (place, name, kinds[name] != "Tensor")
+        for place, name in enumerate(code.co_varnames[: code.co_argcount])
+        if kinds.get(name) in ("Tensor", "Tensor | None")
+    ]
+    if not wanted:
+        return function
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        for place, name, is_optional in wanted:
+            value = args[place] if place < len(args) else kwargs.get(name)
+            is_given = place < len(args) or name in kwargs
+            if value is not None or (is_given and not is_optional):
+                formula.tensor_argument(op, value)
+        return function(*args, **kwargs)
+
+    checked.__name__ = checked.__qualname__ = op
+    return checked
