@@ -13,7 +13,9 @@ inline bool processor_supports(std::string_view isa) {
                       __builtin_cpu_supports("avx512vl");
   if (isa == "avx2") return avx2;
   if (isa == "avx512") return avx512;
-  if (isa == "avx512_bf16") return avx512 && __builtin_cpu_supports("avx512bf16");
+  if (isa == "avx512_bf16") {
+    return avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni");
+  }
 #endif
   return isa == "baseline" || isa == "neon" || isa == "emulated";
 }
