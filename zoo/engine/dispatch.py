@@ -72,7 +72,8 @@ def run(op: str, kernel: Kernel, views: Sequence[View]) -> None:
 
 
 def _check_one_device(op: str, views: Sequence[View]) -> None:
-    if len(shapes := {view.buffer.device: view.shape for view in views}) > 1:
+    if len({view.buffer.device for view in views}) > 1:
+        shapes = {view.buffer.device: view.shape for view in views}
         raise RuntimeError(
             f"{op}: a tensor of shape {shapes['cpu']} is on the CPU, and one of shape "
             f"{shapes['cuda']} is on the GPU. Move one with .to(device)."
@@ -100,8 +101,15 @@ def call(
 
 def looped(view: View, order: Sequence[int] | None = None) -> View:
     """The view as a loop sees it: dimensions in `order`, without those of size 1."""
-    dims = range(len(view.shape)) if order is None else order
-    return view.permuted([dim for dim in dims if view.shape[dim] != 1])
+    return view.restrided(
+        *_looped(view.shape, view.strides, None if order is None else tuple(order))
+    )
+
+
+@lru_cache(maxsize=4096)
+def _looped(shape: Shape, strides: Shape, order: Sequence[int] | None) -> tuple[Shape, Shape]:
+    dims = [dim for dim in (range(len(shape)) if order is None else order) if shape[dim] != 1]
+    return tuple([shape[dim] for dim in dims]), tuple([strides[dim] for dim in dims])
 
 
 def launch(

@@ -31,7 +31,7 @@ def operand(op: str, value: Any) -> Operand:
         value = value.item()
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise OverflowError(f"{op}: {value} does not fit in 64 bits")
-    if not isinstance(value, int | float):
+    if not isinstance(value, (int, float)):
         raise TypeError(f"{op}: expected a tensor or a number, but got {type(value).__name__}")
     return value
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from zoo.engine import devices, modes, watching
+from zoo.engine.garbage import uncollected
 from zoo.engine.memory import Buffer
 from zoo.engine.plan.call import Call
 from zoo.engine.plan.executable import KernelTime
@@ -57,7 +58,8 @@ class Compiled(Generic[P, R]):
                 break
         else:
             self._count_trace()
-            entry = key, Replay(self._traced, call)
+            with uncollected():  # Or a growing graph is walked again and again, to no purpose.
+                entry = key, Replay(self._traced, call)
         if not self._plans or entry is not self._plans[0]:
             self._plans = [entry, *(e for e in self._plans if e is not entry)][:MAX_PLANS]
         if shared := entry[1].reached.intersection(call.origins):

@@ -6,10 +6,9 @@ A buffer is temporary unless it is in `lasting`: something outside the plan can 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
-from dataclasses import replace
 
 from zoo.engine import _core, dtypes
-from zoo.engine.graph import Expr, Node, Sink, Source, parts, substitute
+from zoo.engine.graph import Expr, Node, Sink, Source, parts, replace, substitute
 from zoo.engine.memory import Buffer
 
 # Results this small cost nothing to keep, so they may be computed as early as they can be.
