@@ -5,6 +5,7 @@ set(ZOO_ISAS "all" CACHE STRING
     "Instruction sets to build: a list of names, 'all', 'native' (this machine's best) or 'emulated'")
 option(ZOO_CUDA "Also build the CUDA module" OFF)
 option(ZOO_WERROR "Treat warnings as errors" OFF)
+option(ZOO_SANITIZE "Check memory accesses and undefined behaviour at run time" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -20,6 +21,13 @@ find_package(Threads REQUIRED)
 
 include_directories(csrc ${PROJECT_BINARY_DIR})
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi;$<$<BOOL:${ZOO_WERROR}>:-Werror>>")
+# Clang warns that it cannot vectorise the formulas that call the C library, such as sin.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-Wno-pass-failed>)
+if(ZOO_SANITIZE)
+  add_compile_definitions(ZOO_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-error)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 # Best first.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
@@ -29,7 +37,7 @@ else()
 endif()
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
-set(flags_avx512_bf16 ${flags_avx512} -mavx512bf16)
+set(flags_avx512_bf16 ${flags_avx512} -mavx512bf16 -mavx512vnni)
 set(flags_emulated -DZOO_EMULATED -O1)
 
 string(REPLACE "," ";" wanted_isas "${ZOO_ISAS}")
