@@ -45,6 +45,12 @@ PYBIND11_MODULE(_core, module) {
               Plan::Place workspace) { plan.append(kernel, std::move(arguments), workspace); })
       .def("run",
            [](const Plan& plan, const py::list& addresses) { run_plan(plan, addresses, nullptr); })
+      .def("run_in_pieces",
+           [](const Plan& plan, const py::list& addresses) {
+             std::pair<std::vector<double>, std::vector<Pieces>> times;
+             plan.run(to_pointers<std::byte*>(addresses), &times.first, &times.second);
+             return times;
+           })
       .def("run_timed", [](const Plan& plan, const py::list& addresses) {
         std::vector<double> seconds;
         run_plan(plan, addresses, &seconds);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/kernel.h"
+#include "core/threads.h"
 
 namespace zoo {
 
@@ -16,7 +17,9 @@ class Plan {
 
   void append(std::shared_ptr<const Kernel> kernel, std::vector<Place> arguments, Place workspace);
   // Adds each kernel's time to `seconds`, if given. Several threads may run one plan at once.
-  void run(const std::vector<std::byte*>& blocks, std::vector<double>* seconds = nullptr) const;
+  // With `pieces`, the calling thread runs every task, and adds each kernel's task times to it.
+  void run(const std::vector<std::byte*>& blocks, std::vector<double>* seconds = nullptr,
+           std::vector<Pieces>* pieces = nullptr) const;
 
  private:
   struct Call {

@@ -137,6 +137,7 @@ class Pool {
 std::atomic<int> wanted_threads = 1;
 std::mutex pool_mutex;  // One job at a time.
 Pool* pool = nullptr;
+thread_local Pieces* task_log = nullptr;
 
 // A child has none of its parent's workers, so it abandons that pool and starts its own.
 [[maybe_unused]] const int fork_handlers =
@@ -146,7 +147,20 @@ Pool* pool = nullptr;
                      pool_mutex.unlock();
                    });
 
+void run_logged(int64_t count, void (*run)(const void*, int64_t), const void* context) {
+  auto& seconds = task_log->emplace_back(count);
+  const TaskLog paused(nullptr);  // A task may call parallel_for(1) itself.
+  for (int64_t task = 0; task < count; ++task) {
+    const auto start = std::chrono::steady_clock::now();
+    run(context, task);
+    seconds[task] = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+}
+
 }  // namespace
+
+TaskLog::TaskLog(Pieces* log) : outer_(std::exchange(task_log, log)) {}
+TaskLog::~TaskLog() { task_log = outer_; }
 
 int thread_count() { return wanted_threads; }
 
@@ -158,6 +172,7 @@ void set_thread_count(int count) {
 
 void run_tasks(int64_t count, void (*run)(const void*, int64_t), const void* context) {
   const FlushDenormals flush;
+  if (task_log) return run_logged(count, run, context);
   if (count == 1) return run(context, 0);
   std::lock_guard lock(pool_mutex);
   if (!pool) pool = new Pool(wanted_threads);

@@ -2,11 +2,26 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 namespace zoo {
 
 int thread_count();
 void set_thread_count(int count);
+
+// For each parallel_for, the seconds that each of its tasks took.
+using Pieces = std::vector<std::vector<double>>;
+
+// While one exists with a log, its thread runs all tasks itself, in turn, and times them there. So
+// the work of more threads than the machine has cores can be measured.
+class TaskLog {
+ public:
+  explicit TaskLog(Pieces* log);
+  ~TaskLog();
+
+ private:
+  Pieces* const outer_;
+};
 
 void run_tasks(int64_t count, void (*run)(const void* context, int64_t task), const void* context);
 

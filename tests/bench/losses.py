@@ -1,46 +1,65 @@
-"""`python losses.py SIDE WORKLOAD FILE` prints a side's first losses, from the weights in FILE.
+"""`python losses.py SIDE FOLDER` prints a side's first losses and outputs for each workload.
 
-The zoo side writes FILE. Each side needs its own process, as in the benchmark.
+FOLDER has workloads.json. The zoo side writes its weights there, and the others start from them.
+Each side needs its own process, as in the benchmark.
 """
 
 import json
 import sys
+from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
-from zoo.bench import sides
-from zoo.bench.worker import TORCH_TUNED, ZOO
-from zoo.bench.workloads import SGD_SETTINGS, WORKLOADS
+from zoo.bench.job import ZOO, Job
+from zoo.bench.workloads import SGD_SETTINGS, Workload
 
-side, workload, file = sys.argv[1:]
-# Rounding differences grow fast at the usual rate, with so small a batch.
-SGD_SETTINGS["lr"] = {"alexnet": 1e-2, "char-rnn": 1e-1, "resnet50": 1e-6, "rbm": 1e-3}.get(
-    workload, 1e-4
-)
-library = import_module("zoo.engine") if side == ZOO else sides.substitute_torch()
-library.manual_seed(0)
-# The sides' random draws differ, so these stand in for them.
-library.bernoulli = lambda chances: (chances > 0.5).float()
-chosen = WORKLOADS[workload]
-model = chosen.build_model()
-for layer in model.modules():
-    if isinstance(layer, library.nn.Dropout):
-        layer.p = 0
+side, folder = sys.argv[1], Path(sys.argv[2])
 if side == ZOO:
-    np.savez(file, **{name: value.numpy() for name, value in model.state_dict().items()})
-    step = sides.zoo_step(chosen.task, model, "fp32")
+    from zoo.bench.sides import own
+    from zoo.training.runtime import Runtime
 else:
-    assert isinstance(model, import_module("torch").nn.Module)
+    from zoo.bench.sides import pytorch
+
+    pytorch.substitute_torch()
+library = import_module("zoo.engine")
+
+
+def steps(workload):
+    library.manual_seed(0)
+    model, file = workload.build_model(), folder / f"{workload.name}.npz"
+    for layer in model.modules():
+        if isinstance(layer, library.nn.Dropout):
+            layer.p = 0
+    if workload.task == "gan":
+        noise = library.from_numpy(np.random.default_rng(1).random((8, model.noise), np.float32))
+        model.generate = lambda _: model.generator(noise)
+    if side == ZOO:
+        np.savez(file, **{name: value.numpy() for name, value in model.state_dict().items()})
+        train = library.compile(own.training_step(workload.task, model, Runtime()))
+        return train, lambda: library.compile(own.inference_step(workload.task, model, Runtime()))
     model.load_state_dict({name: library.from_numpy(a) for name, a in np.load(file).items()})
-    step = sides.torch_step(chosen.task, model, "fp32", tuned=side == TORCH_TUNED)
-rng = np.random.default_rng(0)
-if chosen.task == "language":
-    batch = library.from_numpy(rng.integers(0, 65, (2, 4, 20)))
-elif chosen.task == "rbm":
-    batch = [library.from_numpy(rng.random((8, *chosen.shape), np.float32))]
-else:
-    size = min(chosen.shape[1], 64)
-    pixels = rng.standard_normal((8, size, size, 3), np.float32)
-    batch = library.from_numpy(pixels).permute(0, 3, 1, 2), library.arange(8)
-print(json.dumps([step(*batch).item() for _ in range(3)]))
+    job = Job(side, workload, "fp32", 1)
+    model = pytorch.tune(model, job)
+    return pytorch.training_step(model, job), lambda: pytorch.inference_step(model, job)
+
+
+# The sides' random draws differ, so this stands in for them.
+library.bernoulli = lambda chances: (chances > 0.5).float()
+found = {}
+for rate, fields in json.loads((folder / "workloads.json").read_text()):
+    SGD_SETTINGS["lr"] = rate
+    workload = Workload(**fields)
+    train, infer = steps(workload)
+    inputs = batch = [library.from_numpy(array) for array in workload.arrays(8)]
+    if workload.task == "gan":
+        images = replace(workload, inputs=[((None, *workload.shape), "float32", 0, 1)]).arrays(8)
+        batch = [library.from_numpy(images[0])]
+    elif workload.task == "language":
+        batch = [*inputs, inputs[0].flip(1)]
+    elif workload.classes:
+        batch = [*inputs, library.arange(8) % workload.classes]
+    losses = [train(*batch).item() for _ in range(3)]
+    found[workload.name] = losses, infer()(*inputs).numpy().ravel()[:50].tolist()
+print(json.dumps(found))

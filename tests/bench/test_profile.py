@@ -5,13 +5,11 @@ import pytest
 from typer.testing import CliRunner
 
 from zoo import engine
+from zoo.bench.balance import Balance, summed
 from zoo.bench.profile import Breakdown
-from zoo.bench.subject import find_subject
-from zoo.bench.workloads import WORKLOADS
 from zoo.cli import app
 from zoo.engine import nn
 from zoo.errors import ZooError
-from zoo.training.assemble import Blueprint
 
 OWN_MODEL = """
 from zoo.engine import nn
@@ -95,16 +93,39 @@ def test_tables_fit_80_columns(options):
     assert max(map(len, text.splitlines())) <= 80
 
 
-@pytest.mark.parametrize("name", [n for n, w in WORKLOADS.items() if w.task == "classify"])
-def test_a_workloads_profile_is_of_the_model_that_bench_times(name):
-    def shapes(model):
-        return {key: value.shape for key, value in model.state_dict().items()}
+def test_inference_has_no_backward_pass_and_takes_any_image_size():
+    small, large = (
+        json.loads(profile("cnn", "--inference", "--image-size", size, "--json"))
+        for size in ("16x24", "32x48")
+    )
+    assert {row["phase"] for row in small["calls"]} == {"forward"}
+    flops = [report["layers"][0]["gflops"] * report["layers"][0]["ms"] for report in (small, large)]
+    assert flops[1] == pytest.approx(4 * flops[0])
 
-    blueprint = Blueprint(find_subject(name, []).recipe)
-    inputs = blueprint.preview()
-    with engine.nn.init.skipped():
-        assert shapes(blueprint.build(inputs)) == shapes(WORKLOADS[name].build_model())
-    assert inputs.image_shape == WORKLOADS[name].shape
+
+def test_tasks_are_dealt_to_the_thread_that_is_free_first():
+    # 3 | 1 1 | 1 2 finishes at 3. The lone task and the second outside any loop are serial.
+    balance = Balance.of(11, [[3, 1, 1, 1, 2], [2]], threads=3)
+    assert balance == Balance(work=11, serial=3, span=6, loops=1, pieces=5)
+    row = summed([balance, Balance.of(1, [], 3)], threads=3)
+    assert (row["balance"], row["lost_ms"], row["pieces"]) == (4 / 7, 3000, 5)
+
+
+def test_more_threads_than_cores_give_each_kernels_balance():
+    before = engine.get_num_threads()
+    try:
+        arguments = "profile", "cnn", "--repeats", "2", "--threads"
+        many, one = (json.loads(zoo(*arguments, n, "--balance", "--json")) for n in ("32", "1"))
+        text = zoo(*arguments, "1000")
+    finally:
+        engine.set_num_threads(before)
+    assert one["total"]["balance"] == pytest.approx(1)
+    assert max(row["pieces"] for row in many["calls"]) >= 32
+    for row in many["calls"]:
+        assert 1 / 32 - 1e-9 <= row["balance"] <= 1
+        assert row["serial_ms"] <= row["ms"] + 1e-9
+    assert "projection" in text
+    assert max(map(len, text.splitlines())) <= 80
 
 
 def test_other_tasks_are_profiled_on_their_data(tmp_path):

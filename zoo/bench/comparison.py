@@ -8,7 +8,9 @@ from typing import Any
 from zoo.bench.report import Report, read_report
 from zoo.errors import ZooError
 
-SETTINGS = ("device", "precision", "batch_size", "threads")
+SETTINGS = ("device", "precision", "batch_size", "shape", "threads")
+# Settings that tell results apart, where a report has a workload at several values of one.
+VARIED = ("batch_size", "shape", "threads")
 # For each figure: whether more is better.
 FIGURES = {"samples_per_second": True, "peak_mb": False, "latency_us": False}
 
@@ -16,7 +18,8 @@ FIGURES = {"samples_per_second": True, "peak_mb": False, "latency_us": False}
 def compare_reports(old_path: Path, new_path: Path, tolerance: float) -> Report:
     """Ratios are new over old. A figure is `worse` if it has lost more than `tolerance`."""
     old, new = read_report(old_path), read_report(new_path)
-    before, after = _measured(old), _measured(new)
+    telling = [key for key in VARIED if _varies(old, key) or _varies(new, key)]
+    before, after = _measured(old, telling), _measured(new, telling)
     rows, unlike = [], list(_differences("", _setup(old), _setup(new)))
     for name in (name for name in before if name in after):
         settings = ({key: side[name].get(key) for key in SETTINGS} for side in (before, after))
@@ -46,9 +49,19 @@ def compare_reports(old_path: Path, new_path: Path, tolerance: float) -> Report:
     }
 
 
-def _measured(report: Report) -> dict[str, Report]:
+def _case(row: Report) -> str:
+    kinds = ["inference"] * (row.get("mode") == "inference") + ["eager"] * bool(row.get("eager"))
+    return " ".join([str(row.get("workload")), *kinds])
+
+
+def _varies(report: Report, key: str) -> bool:
+    values = {(_case(row), str(row.get(key))) for row in report["results"]}
+    return len(values) > len(dict(values))
+
+
+def _measured(report: Report, telling: list[str]) -> dict[str, Report]:
     def name(row: Report) -> str:
-        parts = [str(row.get("workload"))]
+        parts = [_case(row), *(f"{key}={row.get(key)}".replace(" ", "") for key in telling)]
         parts += [f"x{row.get('workers')} {row['strategy']}"] if "strategy" in row else []
         parts += [f"x{row.get('workers')} {row['bytes']} B"] if "bytes" in row else []
         return " ".join(parts)

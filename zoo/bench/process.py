@@ -2,77 +2,133 @@
 
 import json
 import os
+import re
 import selectors
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import Any, Self
 
-from zoo.bench.worker import TORCH_DEFAULT, TORCH_TUNED, Job
+from zoo.bench.job import TORCH_DEFAULT, TORCH_TUNED, Job
 from zoo.errors import ZooError
 
 # Without these, glibc hands PyTorch's activations back to the kernel after every step.
 KEEP_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**34)}
+# A worker is ended at this share of free memory, before the system swaps or ends some other one.
+LEAST_FREE_MEMORY = 0.04
+SECONDS_A_LOOK = 0.25
+SMALLER_BATCH = "Try a smaller --batch-size."
+
+
+class SideFailed(ZooError):
+    """`reason` is short, and completes "The side ..."."""
+
+    def __init__(self, job: Job, reason: str, *, too_large: bool = False) -> None:
+        remedy = f" {SMALLER_BATCH}" * too_large
+        super().__init__(f"The {job.side} process for {job.name} {reason}.{remedy}")
+        self.reason, self.too_large = reason, too_large
 
 
 class Worker:
-    """A running `zoo.bench.worker`. It sleeps between questions."""
+    """A running `zoo.bench.worker`. It sleeps between questions, and can load several jobs.
 
-    def __init__(self, job: Job, process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
-        assert process.stdin and process.stdout
-        self.job, self.process = job, process
-        self._questions, self._answers, self._log = process.stdin, process.stdout, log
-        self._answer(timeout=None)
+    `tell` does not wait, so several workers can import, build and compile at the same time.
+    """
+
+    def __init__(self, job: Job, variables: dict[str, str] | None = None) -> None:
+        self._log, pipe = TemporaryFile(), subprocess.PIPE  # noqa: SIM115
+        self.process = subprocess.Popen(
+            # -P keeps files in the current folder from shadowing modules.
+            [sys.executable, "-P", "-m", "zoo.bench.worker"],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=self._log,
+            bufsize=0,
+            env=environment(job) | (variables or {}),
+        )
+        self._unanswered, self._unread = 0, b""
+        self.load(job)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def end(self) -> None:
+        with self.process:
+            self.process.kill()
+        self._log.close()
+
+    @property
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
+
+    def load(self, job: Job) -> None:
+        self.job = job
+        self.tell("load", asdict(job))
+
+    def tell(self, method: str, *arguments: object) -> None:
+        assert self.process.stdin
+        self._unanswered += 1
+        with suppress(BrokenPipeError):  # Reading the answer finds out how it died.
+            self.process.stdin.write(json.dumps([method, *arguments]).encode() + b"\n")
 
     def ask(self, method: str, *arguments: object, timeout: float | None = None) -> Any:
-        """Call a method of its `Runner`. Past `timeout`, kill it and raise TimeoutError."""
-        with suppress(BrokenPipeError):  # Reading the answer finds out how it died.
-            self._questions.write(json.dumps([method, *arguments]).encode() + b"\n")
-        return self._answer(timeout)
+        """Call a method of its `Runner`. The `timeout` starts once it has done all else."""
+        self.wait()
+        self.tell(method, *arguments)
+        return self.wait(timeout)
 
-    def _answer(self, timeout: float | None) -> Any:
+    def wait(self, timeout: float | None = None) -> Any:
+        """The last answer. Past `timeout`, or when memory runs out, the process is killed."""
+        assert self.process.stdout
+        start = time.monotonic()
         with selectors.DefaultSelector() as selector:
-            selector.register(self._answers, selectors.EVENT_READ)
-            if not selector.select(timeout):
-                self.process.kill()
-                self.process.wait()
-                raise TimeoutError
-        if line := self._answers.readline():
-            return json.loads(line)
-        raise ZooError(f"The {self.job.side} process for {self.job.workload} {self._fate()}")
+            selector.register(self.process.stdout, selectors.EVENT_READ)
+            while self._unread.count(b"\n") < self._unanswered:
+                if selector.select(min(SECONDS_A_LOOK, timeout or SECONDS_A_LOOK)):
+                    if not (chunk := self.process.stdout.read(1 << 16)):
+                        raise self._fate()
+                    self._unread += chunk
+                elif timeout is not None and time.monotonic() - start > timeout:
+                    raise self._stop("was too slow to wait for")
+                elif (memory := machine_memory()) and memory[0] < LEAST_FREE_MEMORY * memory[1]:
+                    raise self._stop("ran out of memory")
+        answers, self._unanswered, self._unread = self._unread.splitlines(), 0, b""
+        return json.loads(answers[-1]) if answers else None
 
-    def _fate(self) -> str:
+    def _stop(self, reason: str) -> SideFailed:
+        self.process.kill()
+        self.process.wait()
+        return SideFailed(self.job, reason, too_large=True)
+
+    def _fate(self) -> SideFailed:
         status = self.process.wait()
         if status == -signal.SIGKILL:
-            return "was killed, most likely for lack of memory. Try a smaller --batch-size."
-        if status < 0:
-            return f"was stopped by a signal: {signal.strsignal(-status)}."
-        self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
-        cause = lines[-1] if lines else f"exit status {status}"
-        return f"failed: {cause}" + ("\nTry a smaller --batch-size." * ("memory" in cause.lower()))
+            reason = "was killed, most likely for lack of memory"
+        elif status < 0:
+            reason = f"was stopped by a signal: {signal.strsignal(-status)}"
+        else:
+            self._log.seek(0)
+            log = self._log.read().decode(errors="replace")
+            # An exception's first line is the first after its traceback that is not indented.
+            lines = re.findall(r"^\S.*", log.rpartition("most recent call last):")[2], re.M)
+            reason = f"failed: {lines[0][:300].rstrip('.') if lines else f'exit status {status}'}"
+        return SideFailed(self.job, reason, too_large="memory" in reason.lower())
 
 
-@contextmanager
-def start_worker(job: Job) -> Iterator[Worker]:
-    """Yield a worker once it has built its model, and end it afterwards."""
-    # -P keeps files in the current folder from shadowing modules.
-    command = [sys.executable, "-P", "-m", "zoo.bench.worker", json.dumps(asdict(job))]
-    pipe = subprocess.PIPE
-    with (
-        TemporaryFile() as log,
-        subprocess.Popen(
-            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=log, env=environment(job)
-        ) as process,
-    ):
-        try:
-            yield Worker(job, process, log)
-        finally:
-            process.kill()
+def machine_memory() -> tuple[int, int] | None:
+    """The available and the total bytes, on Linux."""
+    if sys.platform != "linux":
+        return None
+    sizes = dict(re.findall(r"(\w+): +(\d+)", Path("/proc/meminfo").read_text()))
+    return 1024 * int(sizes["MemAvailable"]), 1024 * int(sizes["MemTotal"])
 
 
 def environment(job: Job) -> dict[str, str]:

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from zoo import engine
-from zoo.bench.process import Worker, start_worker
-from zoo.bench.worker import TORCH_TUNED, Job
+from zoo.bench.job import TORCH_TUNED, Job
+from zoo.bench.process import Worker
 from zoo.engine import distributed as dist
 
 
@@ -80,7 +80,7 @@ def torch_twin(job: Job) -> Iterator[Worker]:
             group |= {"world_size": size, "init_method": dist.broadcast_object(address)}
         device = f"cuda:{engine.cuda.current_device()}" if on_gpu else "cpu"
         twin = replace(job, side=TORCH_TUNED, device=device, group=group)
-        yield stack.enter_context(start_worker(twin))
+        yield stack.enter_context(Worker(twin))
         dist.barrier()  # None may end while another still needs it.
 
 

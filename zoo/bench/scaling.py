@@ -9,11 +9,12 @@ from statistics import fmean, median
 from typing import Any
 
 from zoo.bench import ranks
+from zoo.bench.job import Job
 from zoo.bench.projection import Link, bus_bytes, waiting_seconds
 from zoo.bench.ranks import Round
 from zoo.bench.report import Report, make_report
+from zoo.bench.sides.own import ZooRunner
 from zoo.bench.suite import Settings
-from zoo.bench.worker import Job, Runner
 from zoo.bench.workloads import Workload
 from zoo.engine import distributed as dist
 from zoo.engine.distributed.placement import allowed_cores
@@ -103,16 +104,20 @@ def run_scaling(
     is_alone = dist.get_world_size() == 1
     if study.project and is_alone and not study.has_link:
         raise ZooError("With one rank there is no link to measure. Add --latency and --bandwidth.")
-    if settings.against_torch and any(workload.task == "rbm" for workload in workloads):
-        raise ZooError("DistributedDataParallel cannot run rbm, whose step has no backward pass.")
+    for workload in workloads if settings.against else ():
+        if workload.imported or workload.task in ("rbm", "gan", "autoencoder"):
+            raise ZooError(
+                f"DistributedDataParallel cannot run {workload.name}: it needs a PyTorch model "
+                "with one forward and one backward pass. Leave --against out."
+            )
     results, slow, parts = [], [], {}
     for job in map(settings.job, workloads):
         try:
             alone = _each_alone(job, settings.seconds, say) if not is_alone else []
             results += _measure(job, settings, study, alone, say)
         except FloatingPointError as error:
-            raise ZooError(f"{job.workload}: {error}. Try another --batch-size.") from error
-        slow += [f"{job.workload}: {note}" for note in ranks.stragglers(alone, dist.get_machines())]
+            raise ZooError(f"{job.name}: {error}. Try another --batch-size.") from error
+        slow += [f"{job.name}: {note}" for note in ranks.stragglers(alone, dist.get_machines())]
     if study.project:
         parts["projection"] = _project(results, workloads, settings, study)
     return make_report(
@@ -122,9 +127,9 @@ def run_scaling(
 
 def _each_alone(job: Job, seconds: float, say: Say) -> list[list[float]]:
     """Each rank's step in each round, while all run at once and share nothing."""
-    say(f"{job.workload}: every rank alone")
+    say(f"{job.name}: every rank alone")
     with dist.subset([]):
-        rounds = ranks.time_rounds(Runner(job).mean_step, seconds / 2, ROUNDS_A_PASS)
+        rounds = ranks.time_rounds(ZooRunner(job).mean_step, seconds / 2, ROUNDS_A_PASS)
         gc.collect()
     return dist.all_gather_object([one.seconds for one in rounds])
 
@@ -132,7 +137,7 @@ def _each_alone(job: Job, seconds: float, say: Say) -> list[list[float]]:
 def _pass(job: Job, side: str, seconds: float) -> tuple[list[Round], int]:
     """Some rounds of a strategy or of PyTorch, and this rank's peak memory."""
     if side != DDP:
-        runner = Runner(job, strategy=side)
+        runner = ZooRunner(job, strategy=side)
         return ranks.time_rounds(runner.mean_step, seconds, ROUNDS_A_PASS), runner.peak_bytes()
     with ranks.torch_twin(job) as twin:
         rounds = ranks.time_rounds(partial(twin.ask, "mean_step"), seconds, ROUNDS_A_PASS)
@@ -142,7 +147,7 @@ def _pass(job: Job, side: str, seconds: float) -> tuple[list[Round], int]:
 def _measure(
     job: Job, settings: Settings, study: Study, alone: list[list[float]], say: Say
 ) -> list[Report]:
-    sides = [*study.strategies, *[DDP] * settings.against_torch]
+    sides = [*study.strategies, *[DDP] * bool(settings.against)]
 
     def case(side: str, size: int) -> tuple[str, int]:
         return (sides[0] if size == 1 and side != DDP else side), size  # One worker shares nothing.
@@ -152,7 +157,7 @@ def _measure(
     peaks: dict[tuple[str, int], int] = {}
     # There and back, so that a drifting clock favours no case.
     for side, size in [*cases, *reversed(cases)]:
-        say(f"{job.workload}: {size} x {side}")
+        say(f"{job.name}: {size} x {side}")
         timed, peak = _among(size, partial(_pass, job, side, settings.seconds / 2))
         rounds[side, size] += [Round(*one) for one in timed]
         peaks.setdefault((side, size), peak)
@@ -171,7 +176,7 @@ def _measure(
             if side != DDP:
                 sent = round(fmean(one.bytes_sent for one in timed))
                 row |= {"waiting": waiting, "bytes_sent": sent}
-            if side != DDP and settings.against_torch:
+            if side != DDP and settings.against:
                 row["speed_ratio"] = _timing(rounds[DDP, size])[0] / seconds
             results.append(row)
     return results
@@ -179,7 +184,7 @@ def _measure(
 
 def _row(job: Job, strategy: str, workers: int, seconds: float, single: float) -> Report:
     return {
-        "workload": job.workload,
+        "workload": job.name,
         "precision": job.precision,
         "batch_size": job.batch_size,
         "device": job.device,
@@ -211,13 +216,13 @@ def _project(
             timeline = [
                 dist.BucketTime(*entry) for entry in _among(1, partial(_timeline, job, strategy))
             ]
-            own = [r for r in results if (r["workload"], r["strategy"]) == (job.workload, strategy)]
+            own = [r for r in results if (r["workload"], r["strategy"]) == (job.name, strategy)]
             single, last = _step_seconds(own[0]), _step_seconds(own[-1])
             busy = last * (1 - own[-1]["waiting"])
             if largest > 1:
                 guess = single + waiting_seconds(timeline, links[2], 2)
                 error = _step_seconds(own[1]) / guess - 1
-                errors.append({"workload": job.workload, "strategy": strategy, "error": error})
+                errors.append({"workload": job.name, "strategy": strategy, "error": error})
                 last -= waiting_seconds(timeline, links[largest], largest)
             # What the largest run lost besides waiting for the link is lost at every larger size.
             computing = max(last, single)
@@ -247,4 +252,6 @@ def _measure_link(size: int, settings: Settings) -> Link:
 
 
 def _timeline(job: Job, strategy: str) -> list[dist.BucketTime]:
-    return dist.bucket_timeline(Runner(job, strategy=strategy, even_alone=True).profile(repeats=2))
+    return dist.bucket_timeline(
+        ZooRunner(job, strategy=strategy, even_alone=True).profile(repeats=2)
+    )

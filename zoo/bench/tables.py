@@ -1,8 +1,6 @@
-"""Benchmarks and profiles as tables that fit 80 columns. They read what `--json` prints."""
+"""Benchmarks as tables that fit 80 columns. They read what `--json` prints."""
 
-from collections.abc import Iterable
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -10,117 +8,114 @@ from rich.text import Text
 
 from zoo.bench.layout import figure, new_table, noise_note, print_parts, setting
 from zoo.bench.report import Report
+from zoo.bench.summary import best_peer, groups, losses, mean_ratio, thread_series
+
+PEER_NAMES = {"torch": "PyTorch", "onnxruntime": "ONNX Runtime"}
 
 
 def print_bench(console: Console, report: Report) -> None:
     results = report["results"]
-    compared = "peers" in results[0]
-    names = ["Workload", "Engine"] if compared else ["Workload"]
-    figures = [
-        "Batch",
-        "Samples/s",
-        "GFLOP/s",
-        "Peak MB",
-        *(["Speed", "Memory"] if compared else []),
-    ]
-    table = new_table(names, figures)
-    for result in results:
-        if not compared:
-            table.add_row(result["workload"], str(result["batch_size"]), *_speed_cells(result))
-            continue
-        speed, memory = result["speed_ratio"], result["memory_ratio"]
-        ratios = f"{speed:.2f}x" if speed else "-", f"{memory:.0%}" if memory else "-"
-        cells = str(result["batch_size"]), *_speed_cells(result), *ratios
-        table.add_row(result["workload"], "zoo", *cells, style="bold")
-        for side, peer in result["peers"].items():
+    parts: list[str | Table] = [setting(report["machine"], results[0])] if results else []
+    if series := thread_series(report):
+        parts.append(_by_threads(series))
+    for name, rows in {} if series else groups(report).items():
+        is_detailed = "peers" in rows[0] and "peak_mb" in rows[0]
+        table = _every_side(rows) if is_detailed else _best_side(rows)
+        table.title, table.title_justify = Text(_title(name, rows)), "left"
+        parts.append(table)
+    print_parts(console, *parts, *_notes(report))
+
+
+def _title(group: str, rows: Sequence[Report]) -> str:
+    if len(rows) < 2 or not (mean := mean_ratio(rows)):
+        return group
+    return f"{group}: geometric mean {mean:.2f}x, slower in {len(losses(rows))} of {len(rows)}"
+
+
+def _every_side(rows: Sequence[Report]) -> Table:
+    figures = ["Batch", "Samples/s", "GFLOP/s", "Peak MB", "Speed", "Memory"]
+    table = new_table(["Workload", "Engine"], figures)
+    for row in rows:
+        memory = f"{row['memory_ratio']:.0%}" if row.get("memory_ratio") else "-"
+        cells = str(row["batch_size"]), *_speed_cells(row), _ratio(row), memory
+        table.add_row(Text(row["workload"]), "zoo", *cells, style="bold")
+        for side, peer in row.get("peers", {}).items():
             table.add_row("", side, "", *_speed_cells(peer))
         table.add_section()
-    print_parts(console, setting(report["machine"], results[0]), table, *_bench_notes(report))
+    return table
+
+
+def _best_side(rows: Sequence[Report]) -> Table:
+    compared = any("peers" in row for row in rows)
+    others = ["Best peer", "Samples/s", "Speed"] if compared else ["GFLOP/s", "Peak MB"]
+    table = new_table(["Workload"], ["Batch", "Samples/s", *others])
+    for row in rows:
+        speed, *cells = _speed_cells(row)
+        if compared:
+            side, peer = best_peer(row) or ("none", None)
+            cells = [side, _speed_cells(peer)[0] if peer else "-"]
+        ratio = [_ratio(row)] * compared
+        table.add_row(Text(row["workload"]), str(row["batch_size"]), speed, *cells, *ratio)
+    return table
+
+
+def _by_threads(series: dict[str, list[Report]]) -> Table:
+    table = new_table(
+        ["Workload"], ["Threads", "Samples/s", "Speed-up", "Peer", "Speed-up", "Speed"]
+    )
+    for name, rows in series.items():
+        first, first_peer = rows[0], best_peer(rows[0])
+        for row in rows:
+            peer = best_peer(row)
+            own = _speed_up(row, first)
+            theirs = _speed_up(peer[1], first_peer[1]) if peer and first_peer else ["-", "-"]
+            label = Text(name if row is first else "")
+            table.add_row(label, str(row["threads"]), *own, *theirs, _ratio(row))
+        table.add_section()
+    return table
+
+
+def _speed_up(side: Report, first: Report) -> list[str]:
+    speed = side["samples_per_second"]
+    return [figure(speed), f"{speed / first['samples_per_second']:.2f}"]
+
+
+def _ratio(row: Report) -> Text:
+    ratio = row.get("speed_ratio")
+    return Text(f"{ratio:.2f}x", "red" if ratio < 1 else "") if ratio else Text("-")
 
 
 def _speed_cells(side: Report | None) -> list[str]:
     if side is None:
         return ["stopped", "-", "-"]
-    return [figure(side[key]) for key in ("samples_per_second", "gflops", "peak_mb")]
+    keys = "samples_per_second", "gflops", "peak_mb"
+    return [figure(side[key]) if side.get(key) else "-" for key in keys]
 
 
-def _bench_notes(report: Report) -> Iterable[str]:
+def peer_versions(machine: Report) -> str:
+    return " and ".join(f"{name} {machine[k]}" for k, name in PEER_NAMES.items() if k in machine)
+
+
+def gaps(report: Report) -> Iterator[str]:
+    """A sentence for each side that has no figure."""
+    for row in report["results"]:
+        for side, reason in row.get("dropped", {}).items():
+            yield f"{row['workload']} ({row['group'].lower()}) lacks {side}, which {reason}."
+    for row in report.get("skipped", ()):
+        yield f"{row['workload']} ({row['group'].lower()}) was skipped: zoo {row['reason']}."
+
+
+def _notes(report: Report) -> Iterable[str]:
     results = report["results"]
     peers = [peer for result in results for peer in result.get("peers", {}).values()]
     if peers:
-        yield (
-            f"Speed is against the faster setting of PyTorch {report['machine']['torch']}, "
-            "memory against the leaner."
-        )
-    if results[0]["emulated"]:
+        memory = ", memory against the leanest" * ("peak_mb" in results[0])
+        yield f"Speed is against the fastest setting of {peer_versions(report['machine'])}{memory}."
+    if any(result["emulated"] for result in results):
         yield (
             "This processor has no bfloat16 arithmetic in use, so it is emulated"
             + (" on both sides" if peers else "")
             + ". The figures say nothing about processors that have it."
         )
-    if None in peers:
-        yield "A stopped side's step was too slow to wait for. Try a smaller --batch-size."
-    spreads = [side["spread"] for side in (*results, *peers) if side]
-    if None in spreads:
-        yield "There was time for only one round. Raise --seconds for more."
-    yield from noise_note(spreads)
-
-
-def print_profile(console: Console, report: Report, *, calls: bool) -> None:
-    """The tables by layer and by kernel; with `calls`, every kernel call in order instead."""
-    total = report["total"]
-    summary = (
-        f"A step takes {report['step_ms']:,.1f} ms ({figure(report['samples_per_second'])} "
-        f"samples/s); its {total['calls']} kernels add up to {total['ms']:,.1f} ms."
-    )
-    if report["peak_gflops"]:
-        summary += (
-            f"\nThe measured peak is {figure(report['peak_gflops'])} GFLOP/s. GFLOP/s counts a "
-            "direct algorithm's operations; Peak counts those executed, which Winograd cuts."
-        )
-    tables = [_calls(report)] if calls else [_layers(report), _kernels(report)]
-    print_parts(
-        console,
-        f"{setting(report['machine'], report)}, batch {report['batch_size']}",
-        *tables,
-        summary,
-    )
-
-
-def _layers(report: Report) -> Table:
-    table = new_table(["Layer"], ["Forward ms", "Backward", "Update", "Step", "GFLOP/s", "Peak"])
-    for row in (*report["layers"], {"layer": "total", **report["total"]}):
-        times = (row[f"{phase}_ms"] for phase in ("forward", "backward", "update"))
-        table.add_row(Text(row["layer"]), *(f"{t:.2f}" if t else "" for t in times), *_shares(row))
-    table.rows[-1].style = "bold"
-    return table
-
-
-def _kernels(report: Report) -> Table:
-    table = new_table(["Kernel", "Pass"], ["N", "ms", "Step", "GFLOP/s", "Peak", "GB/s"])
-    for row in report["kernels"]:
-        times = str(row["calls"]), f"{row['ms']:.2f}"
-        rate = figure(row["gb_per_second"])
-        table.add_row(Text(row["kernel"]), _pass(row), *times, *_shares(row), rate)
-    return table
-
-
-def _calls(report: Report) -> Table:
-    table = new_table(["Layer, kernel", "Pass"], ["ms", "Step", "GFLOP/s", "Peak", "GB/s"])
-    # A layer heads its calls, as both names do not fit on one line.
-    for layer, rows in groupby(report["calls"], key=itemgetter("layer")):
-        table.add_row(Text(layer), style="bold")
-        for row in rows:
-            figures = f"{row['ms']:.2f}", *_shares(row), figure(row["gb_per_second"])
-            table.add_row(Text(f" {row['kernel']}"), _pass(row), *figures)
-    return table
-
-
-def _pass(row: Report) -> str:
-    return {"forward": "fwd", "backward": "bwd", "update": "upd"}[row["phase"]]
-
-
-def _shares(row: Report) -> list[str]:
-    peak = f"{row['share_of_peak']:.0%}" if row["share_of_peak"] else ""
-    rates = [figure(row["gflops"]), peak] if row["gflops"] else ["", ""]
-    return [f"{row['share_of_step']:.1%}", *rates]
+    yield from gaps(report)
+    yield from noise_note(side["spread"] for side in (*results, *peers) if side)

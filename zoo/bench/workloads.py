@@ -1,90 +1,94 @@
 """What is measured. Imports no engine, so that a peer's process can use it too."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
-from zoo.errors import ZooError, did_you_mean
+import numpy as np
+from numpy.typing import NDArray
 
 SGD_SETTINGS: dict[str, Any] = {"lr": 0.01, "momentum": 0.9, "weight_decay": 5e-4}
 
 
+class Input(NamedTuple):
+    """An argument of the forward pass. Its values run from `low` to below `high`."""
+
+    shape: Sequence[int | None]  # None is the batch size.
+    dtype: str = "float32"
+    low: int = 0
+    high: int = 1
+
+
 @dataclass(frozen=True)
 class Workload:
-    """One training step of a built-in recipe's model. `shape` is that of one sample.
+    """One training step of a model, or one forward pass. It goes to the workers as JSON.
 
-    The model's class is named here too, because reading a recipe would add to a worker's memory.
+    `model` is `module:Class`, `file.py:Class` or, if `imported`, a file that holds a graph. It is
+    not a recipe, because reading one would add to a worker's memory. `shape` is one sample's.
     """
 
     name: str
-    recipe: str
+    task: str
     model: str
-    options: Mapping[str, Any] = field(default_factory=dict)
-    shape: tuple[int, ...] = (3, 32, 32)
-    classes: int = 10
-    batch_size: int = 128
-    task: Literal["classify", "language", "rbm"] = "classify"
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    shape: Sequence[int] = ()
+    classes: int = 0
+    inputs: Sequence[Input] = ()
+    batch_size: int = 1
+    inference: bool = False
+    imported: bool = False
+    code_home: str = ""  # Where a user's model file imports from.
 
     def build_model(self) -> Any:
-        facts = {"classes": self.classes} if self.task == "classify" else {}
-        return resolve_name(f"zoo.models.{self.model}")(**facts, **self.options)
+        if self.imported:
+            from zoo.inference import open_model
+            from zoo.training.imported import build_classifier
 
-    def batches(self, library: ModuleType, size: int, device: str) -> Iterator[tuple[Any, ...]]:
-        """Labels are new in each: a memorised batch has denormal gradients, which slow PyTorch."""
-        if self.task == "language":
-            while True:
-                yield tuple(library.randint(self.classes, (2, size, *self.shape), device=device))
-        if self.task == "rbm":
-            pixels = library.rand(size, *self.shape, device=device)
-            while True:
-                yield (pixels,)
-        images = random_images(library, size, self.shape, device)
+            saved = open_model(self.model)
+            return saved.build(None) if self.inference else build_classifier(saved)
+        if self.code_home:
+            from zoo.models.own import ModelCode
+
+            file, _, name = self.model.rpartition(":")
+            kind = ModelCode.read(Path(file), Path(self.code_home)).load_class(name)
+            return kind(**self.arguments)
+        return resolve_name(self.model)(**self.arguments)
+
+    def arrays(self, size: int) -> list[NDArray[Any]]:
+        """Random arguments for a forward pass over `size` samples."""
+        random, arrays = np.random.default_rng(0), []
+        for sizes, dtype, low, high in self.inputs:
+            shape = [size if length is None else length for length in sizes]
+            arrays.append((low + (high - low) * random.random(shape, np.float32)).astype(dtype))
+        return arrays
+
+    def batches(self, library: ModuleType, device: str) -> Iterator[tuple[Any, ...]]:
+        """Labels are new in each: a memorised batch has denormal gradients, which slow PyTorch.
+
+        `library` is `zoo.engine` or `torch`.
+        """
+        inputs = self._tensors(library, device)
         while True:
-            yield images, library.randint(self.classes, (size,), device=device)
+            if self.inference or not self.classes:
+                yield inputs
+            elif self.task == "language":
+                yield tuple(library.randint(self.classes, (2, *inputs[0].shape), device=device))
+            else:
+                yield *inputs, library.randint(self.classes, (self.batch_size,), device=device)
 
-    def overrides(self) -> list[tuple[str, Any]]:
-        """What turns the recipe's step into this workload's."""
-        optimizer = {"name": "sgd", "nesterov": False, **SGD_SETTINGS}
-        of_task: dict[str, dict[str, Any]] = {
-            "classify": {"label_smoothing": 0},
-            "language": {"task.window": self.shape[0], "clip_norm": None},
-            "rbm": {"task.k": 1, "task.persistent": False},
-        }
-        return [
-            *((f"model.{key}", value) for key, value in self.options.items()),
-            ("batch_size", self.batch_size),
-            *of_task[self.task].items(),
-            *((f"optimizer.{key}", value) for key, value in optimizer.items()),
-        ]
+    def _tensors(self, library: ModuleType, device: str) -> tuple[Any, ...]:
+        is_graph = self.imported and self.inference
+        if len(self.shape) != 3 or is_graph or (self.task == "gan" and self.inference):
+            return tuple(library.from_numpy(a).to(device) for a in self.arrays(self.batch_size))
+        if self.task == "classify":
+            return (random_images(library, self.batch_size, self.shape, device),)
+        return (library.rand(self.batch_size, *self.shape, device=device),)
 
 
-_IMAGENET = (3, 224, 224), 1000
-WORKLOADS = {
-    workload.name: workload
-    for workload in (
-        Workload("resnet20", "resnet", "resnet:CifarResNet", {"depth": 20}),
-        Workload("resnet18-cifar", "resnet", "resnet:CifarResNet", {"depth": 18}),
-        Workload("vgg16-cifar", "cifar10/vgg", "vgg:CifarVGG", {"depth": 16}),
-        Workload("alexnet", "imagenet/alexnet", "alexnet:AlexNet", {}, *_IMAGENET, 64),
-        Workload("resnet50", "imagenet/resnet", "resnet:ResNet", {"depth": 50}, *_IMAGENET, 32),
-        Workload(
-            "char-rnn", "char-rnn", "char_rnn:CharRNN", {"dropout": 0}, (100,), 65, 64, "language"
-        ),
-        Workload("rbm", "rbm", "rbm:RBM", {"hidden": 500}, (1, 28, 28), 0, 100, "rbm"),
-    )
-}
-
-
-def find_workload(name: str) -> Workload:
-    if name.lower() not in WORKLOADS:
-        known = [*WORKLOADS, "allreduce"]
-        raise ZooError(f"There is no workload called '{name}'. {did_you_mean(name, known)}")
-    return WORKLOADS[name.lower()]
-
-
-def random_images(library: ModuleType, count: int, shape: tuple[int, ...], device: str) -> Any:
-    """A channels-last batch, as the loader gives. `library` is `zoo.engine` or `torch`."""
+def random_images(library: ModuleType, count: int, shape: Sequence[int], device: str) -> Any:
+    """A channels-last batch, as the loader gives."""
     channels, height, width = shape
     return library.randn(count, height, width, channels, device=device).permute(0, 3, 1, 2)

@@ -1,7 +1,9 @@
 """`zoo bench`."""
 
 import os
+import re
 import sys
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,13 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from zoo.cli import options
-from zoo.errors import ZooError
+from zoo.errors import ZooError, did_you_mean
 
 if TYPE_CHECKING:
+    from zoo.bench.catalogue import Case
     from zoo.bench.scaling import Study
 
 
 class Peer(StrEnum):
+    """For `zoo data bench`."""
+
     torch = "torch"
 
 
@@ -26,14 +31,24 @@ class Precision(StrEnum):
     bf16 = "bf16"
 
 
-Threads = Annotated[
-    int | None,
-    typer.Option(metavar="N", min=1, max=1024, help="For each worker; by default, one a core."),
+ImageSize = Annotated[
+    str | None, typer.Option(metavar="HxW", help="Such as 75x113, or 64 for a square.")
 ]
-WORKLOAD_HELP = (
-    "resnet20, resnet18-cifar, vgg16-cifar, alexnet, resnet50, char-rnn or rbm; by default all, "
-    "or resnet50 for several workers. allreduce times communication alone."
+MODEL_HELP = (
+    "A workload such as resnet20, a recipe, a trained model or an ONNX file, and KEY=VALUE "
+    "changes. By default the seven standard workloads, or resnet50 for several workers. "
+    "allreduce times communication alone."
 )
+PEERS = ("torch", "onnxruntime")
+MOST_THREADS, LARGEST_BATCH, LARGEST_IMAGE = 1024, 10**9, 4096
+
+
+def _flag(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
+
+
+def _list(help: str, metavar: str = "N,...") -> Any:
+    return typer.Option(metavar=metavar, help=help)
 
 
 def _count(help: str, most: int = 1024) -> Any:
@@ -41,21 +56,48 @@ def _count(help: str, most: int = 1024) -> Any:
 
 
 def bench(
-    workloads: Annotated[
-        list[str] | None, typer.Argument(metavar="WORKLOAD", help=WORKLOAD_HELP)
-    ] = None,
+    models: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help=MODEL_HELP)] = None,
+    every: Annotated[
+        bool, _flag("--all", "Every model: training at batch 8, inference at 1 and 32.")
+    ] = False,
+    breadth: Annotated[
+        bool, _flag("--breadth", "Train each family at odd sizes, at batches 8, 50 and 256.")
+    ] = False,
+    training: Annotated[bool, _flag("--training", "Time training steps: the default.")] = False,
+    inference: Annotated[
+        bool, _flag("--inference", "Time forward passes: the default for an imported model.")
+    ] = False,
     against: Annotated[
-        Peer | None, typer.Option(case_sensitive=False, help="Run the same steps in PyTorch too.")
+        list[str] | None, _list("Run the same in torch, onnxruntime or all.", "PEER,...")
     ] = None,
     precision: Annotated[
         Precision, typer.Option(case_sensitive=False, help="As for `zoo train`.")
     ] = Precision.auto,
-    batch_size: Annotated[int | None, _count("Samples in each worker's batch.", 10**9)] = None,
+    batch_size: Annotated[list[str] | None, _list("Samples in each worker's batch.")] = None,
+    image_size: ImageSize = None,
     device: options.DeviceOption = options.Device.AUTO,
-    threads: Threads = None,
+    threads: Annotated[list[str] | None, _list("For each worker; by default, one a core.")] = None,
+    eager: Annotated[bool, _flag("--eager", "Run every side op by op.")] = False,
+    avx2: Annotated[bool, _flag("--avx2", "Hold zoo and PyTorch to AVX2.")] = False,
     seconds: Annotated[
-        int, typer.Option(metavar="N", min=0, max=3600, help="Time each side for about this long.")
-    ] = 5,
+        float | None,
+        typer.Option(
+            metavar="N", min=0, max=3600, help="Time each side this long: 5, or 1 without memory."
+        ),
+    ] = None,
+    memory: Annotated[
+        bool | None,
+        typer.Option(
+            help="Measure peak memory, which takes new processes for each workload. "
+            "Off for --all, --breadth and several --threads."
+        ),
+    ] = None,
+    compile_limit: Annotated[
+        int,
+        typer.Option(
+            metavar="SECONDS", min=0, help="On a GPU, wait this long for torch.compile; 0 omits it."
+        ),
+    ] = 600,
     workers: Annotated[int | None, _count("Measure 1, 2, 4... up to N CPU processes.")] = None,
     gpus: Annotated[int | None, _count("Measure 1, 2, 4... up to N GPUs.")] = None,
     strategy: Annotated[
@@ -83,28 +125,50 @@ def bench(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw a chart: PNG, SVG or PDF.")
     ] = None,
+    trust_code: options.TrustCode = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Measure training speed and memory, and how they scale."""
+    """Measure speed and memory in training and inference, and how they scale."""
+    from zoo.bench.planning import Sweep, plan_jobs
+    from zoo.bench.report import save_report
     from zoo.bench.scaling import run_all_reduce, run_scaling
-    from zoo.bench.suite import Settings, run_suite
-    from zoo.bench.workloads import WORKLOADS, find_workload
+    from zoo.bench.suite import Settings, hold_to_avx2, run_suite
     from zoo.engine import distributed
     from zoo.training import launch
 
     with launch.preparing():
-        names = [name.lower() for name in workloads or ()]
-        is_link = "allreduce" in names
+        names, overrides = split_overrides(models or [])
+        is_link = "allreduce" in map(str.lower, names)
         if is_link and (len(names) > 1 or against or strategy or project):
             raise ZooError("allreduce takes no other workload, --against, --strategy or --project.")
         is_scaling = bool(workers or gpus or strategy or project or launch.in_job())
-        usual = ["resnet50"] if is_scaling else WORKLOADS
-        chosen = [] if is_link else [find_workload(name) for name in dict.fromkeys(names or usual)]
+        sweep = Sweep(
+            [False] * training + [True] * inference,
+            _numbers("--batch-size", batch_size, LARGEST_BATCH),
+            parse_image_size(image_size),
+            _numbers("--threads", threads, MOST_THREADS),
+            overrides,
+        )
+        has_lists = every or breadth or sweep.threads[1:]
+        if (is_scaling or is_link) and (has_lists or inference or eager or sweep.batch_sizes[1:]):
+            raise ZooError(
+                "Several workers time compiled training steps, at one --batch-size and --threads. "
+                "Leave out --all, --breadth, --inference and --eager."
+            )
         study = _study(strategy, project, latency, bandwidth)
         place, workers, gpus = _place(
             device.value, workers, gpus, needs_link=(is_link or is_scaling) and not study.has_link
         )
-        settings = Settings(place, precision.value, batch_size, seconds, against is Peer.torch)
+        if avx2:
+            hold_to_avx2()
+        memory = not has_lists if memory is None else memory
+        seconds = (5 if memory else 1) if seconds is None else seconds
+        peers = _peers(against)
+        settings = Settings(place, precision.value, seconds, peers, eager, memory, compile_limit)
+        if is_scaling:
+            sweep = replace(sweep, inference=[False])
+        listed = _listed(names or ["resnet50"] * is_scaling, every=every, breadth=breadth)
+        jobs = [] if is_link else plan_jobs(listed, sweep, settings, trusted=trust_code)
     if not launch.in_job():
         _check_files(out, plot)
 
@@ -112,15 +176,61 @@ def bench(
         is_first = distributed.get_rank() == 0
         if is_first and launch.in_job():  # Only this rank's machine need have the folders.
             _check_files(out, plot)
-        use_threads(threads)
+        use_threads(max(sweep.threads, default=None))
         if is_link:
             report = run_all_reduce(settings, _say)
         elif is_scaling:
-            report = run_scaling(chosen, settings, study, _say)
+            report = run_scaling([job.workload for _, job in jobs], settings, study, _say)
         else:
-            report = run_suite(chosen, settings, _say)
+            for report in run_suite(jobs, settings, _say):
+                if out:  # As they come, so that an interrupted run loses nothing.
+                    save_report(report, out)
         if is_first:
             _show(report, out, plot, as_json)
+    if not report["results"] or not all(row["too_large"] for row in report.get("skipped", ())):
+        raise typer.Exit(1)
+
+
+def split_overrides(words: list[str]) -> tuple[list[str], dict[str, Any]]:
+    from zoo.recipes import parse_override
+
+    changes = [word for word in words if "=" in word and not os.path.lexists(word)]
+    return [word for word in words if word not in changes], dict(map(parse_override, changes))
+
+
+def _words(typed: list[str] | None) -> list[str]:
+    return " ".join(typed or ()).lower().replace(",", " ").split()
+
+
+def _numbers(option: str, typed: list[str] | None, most: int) -> list[int]:
+    words = _words(typed)
+    if not all(re.fullmatch(r"[1-9]\d{0,9}", word) and int(word) <= most for word in words):
+        raise ZooError(f"{option} takes numbers from 1 to {most:,}, with commas between them.")
+    return list(dict.fromkeys(map(int, words)))
+
+
+def parse_image_size(typed: str | None) -> tuple[int, int] | None:
+    if typed is None:
+        return None
+    found = re.fullmatch(r"([1-9]\d{0,3})(?:x([1-9]\d{0,3}))?", typed.lower())
+    if not found or max(map(int, found.groups("1"))) > LARGEST_IMAGE:
+        raise ZooError(f"--image-size takes a size such as 75x113 or 64, up to {LARGEST_IMAGE}.")
+    return int(found[1]), int(found[2] or found[1])
+
+
+def _peers(typed: list[str] | None) -> list[str]:
+    words = _words(typed)
+    for word in set(words) - {*PEERS, "all"}:
+        raise ZooError(f"There is no peer called '{word}'. {did_you_mean(word, [*PEERS, 'all'])}")
+    return [peer for peer in PEERS if {peer, "all"} & set(words)]
+
+
+def _listed(names: list[str], *, every: bool, breadth: bool) -> "list[Case]":
+    from zoo.bench import catalogue
+
+    cases = [*map(catalogue.Case, names)]
+    cases += catalogue.every_model() * every + catalogue.breadth() * breadth
+    return cases or [*map(catalogue.Case, catalogue.STANDARD)]
 
 
 def _study(
@@ -134,7 +244,7 @@ def _study(
 
     if not project and (latency, bandwidth) != (None, None):
         raise ZooError("--latency and --bandwidth describe a link for --project. Add --project N.")
-    typed = " ".join(strategies or ()).lower().replace(",", " ").split() or ["allreduce"]
+    typed = _words(strategies) or ["allreduce"]
     names = [name for word in typed for name in (STRATEGIES if word == "all" else [word])]
     link = latency and latency / 1e6, bandwidth and bandwidth * 1e9
     return Study(list(dict.fromkeys(names)), project, *link)
@@ -219,5 +329,5 @@ def _show(report: dict[str, Any], out: Path | None, plot: Path | None, as_json: 
         printers[report["kind"]](Console(), report)
     if out:
         save_report(report, out)
-    if plot:
+    if plot and report["results"]:
         draw_report(report, plot)

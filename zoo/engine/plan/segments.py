@@ -1,12 +1,27 @@
 """A plan on the CPU: runs of kernels that the core replays, with Python's actions between them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from zoo.engine import _core
 from zoo.engine.graph import Node
 from zoo.engine.memory import Buffer
 from zoo.engine.plan.executable import Executable, Step
+
+# A kernel's work: for each of its parallel loops, the seconds that each task took.
+Pieces = list[list[float]]
+_logs: list[list[tuple[float, Pieces]]] = []
+
+
+@contextmanager
+def logging_pieces() -> Iterator[list[tuple[float, Pieces]]]:
+    """Timed replays use the calling thread alone, and log each kernel's seconds and pieces."""
+    _logs.append([])
+    try:
+        yield _logs[-1]
+    finally:
+        _logs.pop()
 
 
 class Segments(Executable):
@@ -38,8 +53,15 @@ class Segments(Executable):
 
 
 def _timed(part: _core.Plan | Step, blocks: list[int]) -> list[float]:
-    if not isinstance(part, Step):
+    if isinstance(part, Step):
+        start = time.perf_counter()
+        part.act(blocks)
+        seconds = [time.perf_counter() - start]
+        pieces: list[Pieces] = [[]]
+    elif _logs:
+        seconds, pieces = part.run_in_pieces(blocks)
+    else:
         return part.run_timed(blocks)
-    start = time.perf_counter()
-    part.act(blocks)
-    return [time.perf_counter() - start]
+    for log in _logs:
+        log += zip(seconds, pieces, strict=True)
+    return seconds

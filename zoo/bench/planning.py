@@ -1,0 +1,64 @@
+"""From the command's options to the list of jobs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+from zoo.bench.catalogue import Case
+from zoo.bench.job import Job
+from zoo.bench.resolve import resolve
+from zoo.bench.suite import Settings
+from zoo.errors import ZooError
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Every combination of these runs. An empty one leaves the setting as the case has it."""
+
+    inference: Sequence[bool] = ()
+    batch_sizes: Sequence[int] = ()
+    image_size: tuple[int, int] | None = None
+    threads: Sequence[int] = ()
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    def cases(self, listed: Sequence[Case]) -> list[Case]:
+        """A listed case that has a mode of its own is left out if that is not wanted."""
+        found: dict[str, Case] = {}
+        for mode, size, case in product(
+            self.inference or [None], self.batch_sizes or [None], listed
+        ):
+            if None in (mode, case.inference) or mode == case.inference:
+                case = replace(
+                    case,
+                    inference=case.inference if mode is None else mode,
+                    batch_size=size or case.batch_size,
+                    image_size=self.image_size or case.image_size,
+                    overrides={**case.overrides, **self.overrides},
+                )
+                found.setdefault(repr(case).lower(), case)
+        if not found:
+            raise ZooError("--breadth times only training. For inference, use --all --inference.")
+        return list(found.values())
+
+
+def plan_jobs(
+    listed: Sequence[Case], sweep: Sweep, settings: Settings, *, trusted: bool
+) -> list[tuple[str, Job]]:
+    """Each job with the name of its group, whose members have one geometric mean."""
+    jobs = []
+    for case in sweep.cases(listed):
+        workload = resolve(case, trusted=trusted)
+        group = ["Inference" if workload.inference else "Training"]
+        group += ["eager"] * settings.eager
+        group += [f"batch {case.batch_size}"] * bool(case.batch_size)
+        group += ["x".join(map(str, case.image_size))] if case.image_size else []
+        for threads in sweep.threads or [None]:
+            count = [f"{threads} thread{'s' * (threads != 1)}"] * (len(sweep.threads) > 1)
+            jobs.append((", ".join(group + count), settings.job(workload, threads)))
+    if settings.against and not any(settings.peers(job) for _, job in jobs):
+        raise ZooError(
+            "No peer that was asked for can run this. ONNX Runtime needs --inference, in float32 "
+            "on a CPU and without --eager. PyTorch cannot run an imported model."
+        )
+    return jobs
