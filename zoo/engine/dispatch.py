@@ -1,6 +1,8 @@
 """Launching kernels: at once, or into the trace that is being recorded."""
 
 import math
+import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
@@ -14,6 +16,10 @@ from zoo.engine.memory import Buffer, View
 
 MAX_ELEMENTS = 2**48
 _LIBRARY_ALIGNMENT = 16  # As csrc/cuda/runtime.h promises cuDNN and cuBLASLt.
+
+# Held by an eager op while it advances state that all threads share: two must not make one draw.
+turn = threading.Lock()
+os.register_at_fork(before=turn.acquire, after_in_parent=turn.release, after_in_child=turn.release)
 
 
 def allocate(
@@ -136,7 +142,7 @@ def launch(
     if precision := precision or (output.dtype if output else None):
         if output and output.device == "cuda":
             precision = devices.gpu_type(precision)
-        settings |= {"precision": precision.code, "bfloat16": precision is dtypes.bfloat16}
+        settings["precision"] = precision.code
     node.settings = _frozen(settings)
     if precision and (output or writes[0]).device == "cuda":
         return _submit_unstaged(node, inputs, output, precision)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class Modes(threading.local):
     grad_enabled: bool = True
     autocast: DType | None = None
+    batch_rows: tuple[int, int] | None = None  # See ops/random.py.
     trace: Trace | None = None
     layer: object = None
     phase: Phase = "forward"

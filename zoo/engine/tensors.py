@@ -42,7 +42,10 @@ def _reflected(op: Callable[[Operand, Operand], Tensor]) -> Callable[[Tensor, Op
 
 
 def _converter(dtype: DType) -> Callable[[Tensor], Tensor]:
-    return lambda self: copying.to(self, dtype)
+    def converted(self: Tensor) -> Tensor:
+        return copying.to(self, dtype)
+
+    return converted
 
 
 class Tensor:

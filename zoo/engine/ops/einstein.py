@@ -21,6 +21,8 @@ _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
+    if not isinstance(equation, str):
+        raise TypeError(f"einsum: expected an equation such as 'ij,jk->ik', not {equation!r}")
     given = operands[0] if len(operands) == 1 and isinstance(operands[0], Sequence) else operands
     tensors = [formula.tensor_argument("einsum", operand) for operand in given]
     problem = f"einsum: {equation!r} does not suit shapes {[tensor.shape for tensor in tensors]}"

@@ -7,12 +7,13 @@ from typing import Any
 
 from zoo.engine import cpu, modes
 from zoo.engine._core import describe
-from zoo.engine.ops import creation, exchange, formula, views
+from zoo.engine.ops import creation, exchange, formula, random, views
 from zoo.engine.plan.routine import Routine
 
 MAX_ROUTINES = 1024  # For each op.
-# These take data that would key a routine by its every value, or are quicker than a look-up.
+# These would have a routine for every value, are quicker than a look-up, or follow the device.
 _UNTRACED = {creation.tensor, creation.new_tensor, views.detach}
+_UNTRACED |= {random.manual_seed, random.get_rng_state, random.set_rng_state}
 
 
 def published(namespace: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
@@ -25,6 +26,11 @@ def _published(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     checked = _checked(op, function)
     if function in _UNTRACED or function.__module__ == exchange.__name__:
         return checked
+    return with_routines(op, checked)
+
+
+def with_routines(op: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of its arguments alone, whose eager calls run as routines where they can."""
     routines: dict[Hashable, Routine | None] = {}
     state = modes.current
 
@@ -33,20 +39,20 @@ def _published(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         routine = None
         if state.trace is None:
             try:
-                key, given, addresses = describe(args, kwargs, state.grad_enabled, state.autocast)
-                routine = routines[key, cpu.configuration]
+                form, given, addresses = describe(args, kwargs)
+                key = form, state.grad_enabled, state.autocast, state.batch_rows, cpu.configuration
+                routine = routines[key]
             except KeyError:
                 if len(routines) >= MAX_ROUTINES:
                     routines.clear()
-                routine = _planned(op, checked, (args, kwargs), given)
-                routines[key, cpu.configuration] = routine
+                routine = routines[key] = _planned(op, function, (args, kwargs), given)
             except TypeError:
                 pass  # An argument, such as an array, cannot be a key.
         if routine and (not routine.changed or routine.may_change(given, addresses)):
             return routine.run(given)
-        return checked(*args, **kwargs)
+        return function(*args, **kwargs)
 
-    run.__name__ = run.__qualname__ = name
+    run.__name__ = run.__qualname__ = op
     return run
 
 
@@ -54,7 +60,7 @@ def _planned(*call: Any) -> Routine | None:
     try:
         return Routine(*call)
     except Exception:
-        # The op reads values, draws random numbers, or was misused, which it now says for itself.
+        # The op reads values, has several results, or was misused, which it now says for itself.
         return None
 
 

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
-import os
 import secrets
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Unpack, get_args
 
 import numpy as np
 
-from zoo.engine import dispatch, dtypes, layout, tracing
+from zoo.engine import dispatch, dtypes, layout, modes, tracing
 from zoo.engine.devices import Device
 from zoo.engine.ops import creation, exchange
 from zoo.engine.ops.creation import Options, Size
@@ -25,12 +21,6 @@ if TYPE_CHECKING:
 
 # The bits in each type's significand.
 _PRECISION = {dtypes.bfloat16: 8, dtypes.float16: 11}
-
-# Two threads must not make the same draw.
-_turn = threading.Lock()
-os.register_at_fork(
-    before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
-)
 
 
 class _Generator:
@@ -61,17 +51,9 @@ class _Generator:
 _generator = cache(_Generator)
 
 
-_batch_rows = ContextVar("batch_rows", default=(0, 0))
-
-
-@contextmanager
-def batch_rows(start: int, count: int) -> Iterator[None]:
+def batch_rows(start: int, count: int) -> modes.using:
     """Draw, for `count` samples, what those from `start` on would get as part of a larger batch."""
-    token = _batch_rows.set((start, count))
-    try:
-        yield
-    finally:
-        _batch_rows.reset(token)
+    return modes.using(batch_rows=(start, count))
 
 
 def manual_seed(seed: int) -> None:
@@ -94,8 +76,8 @@ def _draw(result: Tensor) -> Tensor:
     """Fill new float32 memory from [0, 1), or new int64 memory from [0, 2**63)."""
     if result.numel() == 0:
         return result
-    start, rows = _batch_rows.get()
-    with _turn:
+    start, rows = modes.current.batch_rows or (0, 0)
+    with dispatch.turn:
         state = _generator().state(result.device)
         dispatch.launch(
             "random",

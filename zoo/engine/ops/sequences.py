@@ -146,7 +146,6 @@ def _run(cell: str, operands: list[Tensor], precision: DType) -> list[Tensor]:
         "cell": list(GATES).index(cell),
         "sizes": sizes,
         "training": autograd.is_recording(*operands),
-        "bfloat16": precision is dtypes.bfloat16,
     }
     flops = 2 * sizes[0] * sizes[1] * (input_weight.numel() + hidden_weight.numel())
 

@@ -47,6 +47,11 @@ class Compiled(Generic[P, R]):
             replay.run(call, runs[replay][-1])
         return replay.executable.report(runs[replay])
 
+    @property
+    def flops(self) -> int:
+        """The operations of the last call, as direct algorithms count them."""
+        return sum(node.flops for _, replay in self._plans[:1] for node in replay.executable.nodes)
+
     def _plan(self, arguments: Any) -> tuple[Replay, Call]:
         call = Call(arguments, self._pinned)
         state = modes.current

@@ -13,7 +13,7 @@ class Overlaps:
     def __init__(
         self, moving: Sequence[Buffer], fixed: Iterable[Buffer], changed: Set[Buffer]
     ) -> None:
-        self._moving = [(b.nbytes, b in changed) for b in moving]
+        self._moving = [(n, b.nbytes, b in changed) for n, b in enumerate(moving) if b.nbytes]
         spans = sorted((b.address, b.address + b.nbytes, b in changed) for b in fixed if b.nbytes)
         self._is_inevitable = _any_clash(spans)
         self._starts = [start for start, _, _ in spans]
@@ -28,12 +28,14 @@ class Overlaps:
     def exist(self, addresses: Sequence[int]) -> bool:
         """Whether there is one when the moving buffers are at these addresses."""
         spans = []
-        for start, (nbytes, is_changed) in zip(addresses, self._moving, strict=False):
-            if nbytes:
-                if self._reach[is_changed][bisect_left(self._starts, start + nbytes)] > start:
-                    return True
-                spans.append((start, start + nbytes, is_changed))
-        return self._is_inevitable or (self._may_clash_together and _any_clash(sorted(spans)))
+        for place, nbytes, is_changed in self._moving:
+            start = addresses[place]
+            end = start + nbytes
+            if self._starts and self._reach[is_changed][bisect_left(self._starts, end)] > start:
+                return True
+            spans.append((start, end, is_changed))
+        spans.sort()
+        return self._is_inevitable or (self._may_clash_together and _any_clash(spans))
 
 
 def _any_clash(spans: Iterable[tuple[int, int, bool]]) -> bool:

@@ -27,7 +27,7 @@ from zoo.engine.tracing import Trace
 if TYPE_CHECKING:
     from zoo.engine.tensors import Tensor
 
-_PLAIN = int | float | str | slice | EllipsisType | DType | Enum | None
+_PLAIN = int | float | str | slice | EllipsisType | DType | Enum | type | None
 _MOST_CONSTANT_BYTES = 64 << 10  # Tables that an op makes, such as flip's, stay with its routine.
 
 
@@ -40,8 +40,8 @@ class Routine:
         self, op: str, function: Callable[..., Any], arguments: Any, given: list[Tensor]
     ) -> None:
         """Trace the call. `given` lists the distinct tensors among its `arguments`."""
-        self._op = op
         traced = _TracedOp(function, arguments, given)
+        self._op, self._preludes = op, traced.preludes
         result, inputs = traced.result, traced.inputs
         positions = {stand_in: position for position, stand_in in enumerate(inputs)}
         # The result is None, an input, a view of one, or new memory.
@@ -73,18 +73,29 @@ class Routine:
     def run(self, given: list[Tensor]) -> Any:
         for position in self.changed:
             given[position]._view.buffer.mark_changed(self._op)
-        made = self._launch.run(given)
+        made = self._draw(given) if self._preludes else self._launch.run(given)
         result = made.pop(0)
         if self._passed is not None:
             result = given[self._passed]
         elif self._viewed is not None:
             result._become_view_of(given[self._viewed])
         if self._gradient:
-            edges = [given[position]._step or given[position] for position in self._wanted]
+            edges = []
+            for position in self._wanted:  # Quicker than a comprehension, before Python 3.12.
+                edges.append(given[position]._step or given[position])
             output = result if self._rewritten is None else given[self._rewritten]
             rule = partial(self._gradient.run, made)
-            output._step = autograd.Step(self._op, output._view, edges, rule, made, True)
+            output._step = autograd.Step(
+                self._op, output._view, edges, rule, made[: self._gradient.exposed], True
+            )
         return result
+
+    def _draw(self, given: list[Tensor]) -> list[Any]:
+        """Run an op that advances the random generator, which its preludes fetch."""
+        with dispatch.turn:
+            for prelude in self._preludes:
+                prelude()
+            return self._launch.run(given)
 
 
 class _TracedOp:
@@ -100,14 +111,14 @@ class _TracedOp:
             before = {stand_in: stand_in._step for stand_in in self.inputs}
             args, kwargs = trees.map_leaves(partial(_swapped, stand_ins), arguments)
             self.result = result = function(*args, **kwargs)
-        self.nodes = trace.nodes
+        self.nodes, self.preludes = trace.nodes, list(trace.preludes)
         is_new = isinstance(result, tensors.Tensor) and result not in before
         if is_new and not result._requires_grad and not result._view.buffer.storage:
             before[result] = None
         elif is_new or not isinstance(result, tensors.Tensor | None):
             raise Unsuitable
         outputs = [tensor for tensor, step in before.items() if tensor._step is not step]
-        has_effects = trace.preludes or trace.effects or any(node.action for node in self.nodes)
+        has_effects = trace.effects or any(node.action for node in self.nodes)
         if has_effects or len(outputs) > 1:
             raise Unsuitable
         self.output = outputs[0] if outputs else None
@@ -161,6 +172,7 @@ class _Gradient:
         self._planning = threading.Lock()
         # What the gradient reads of the forward pass. A view's reads nothing.
         self.saved: list[View] = []
+        self.exposed = 0  # How many of them, from the first, the user holds and so could change.
         if traced.nodes and traced.output is not None:
             known = {stand_in._view.buffer for stand_in in traced.inputs}
             known |= {view.buffer for node in traced.nodes for view in node.outputs()}
@@ -171,8 +183,11 @@ class _Gradient:
             reached = {view.buffer: view for view in read if view.buffer in known}
             whole = {tensor._view.buffer: tensor._view for tensor in traced.inputs}
             whole[traced.output._view.buffer] = traced.output._view
+            exposed = [view for buffer, view in whole.items() if buffer in reached]
+            hidden = [view for buffer, view in reached.items() if buffer not in whole]
             # Each starts where its buffer does. Its shape is only for the message if it changes.
-            self.saved = [whole.get(b, view)._replace(offset=0) for b, view in reached.items()]
+            self.saved = [view._replace(offset=0) for view in exposed + hidden]
+            self.exposed = len(exposed)
 
     def run(self, saved: list[Tensor], grad: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
         grad._view.buffer.check_real("backward")
