@@ -75,6 +75,12 @@ def test_all_has_every_model_in_both_modes():
     assert {(case.inference, case.batch_size) for case in narrowed} == {(True, 4)}
 
 
+def test_breadth_has_odd_widths_and_sizes():
+    workloads = [resolve(case) for case in catalogue.breadth() if case.batch_size == 50]
+    assert {w.shape[1:] for w in workloads if w.task != "language"} == {(75, 113)}
+    assert "cnn widths=[24,100,100]" in [workload.name for workload in workloads]
+
+
 def test_the_json_report():
     arguments = "resnet20", "--training", "--inference", "--batch-size", "2,3", "--no-memory"
     report = json.loads(bench(*arguments, "--json"))

@@ -25,7 +25,7 @@ CASES = {
     "gru": (1e-1, {"hidden": 16, "window": 10}),
     "lstm": (1e-1, {"max_words": 10, "vocabulary": 50}),
     "rbm": (1e-3, {}),
-    "gan": (1e-2, {"width": 8}),
+    "gan": (1e-2, {"model.width": 8}),
     "autoencoder": (1e-3, {"widths": [20, 5]}),
 }
 

@@ -48,10 +48,10 @@ def breadth() -> list[Case]:
     """A model of each family in training, at sizes and widths that no kernel was tuned to."""
     large = ["densenet", "googlenet", "mobilenetv2", "shufflenetv2"]
     widths: dict[str, dict[str, Any]] = {
-        "cnn": {"widths": [24, 100, 100]},
-        "mlp": {"widths": [100, 24]},
-        "gan": {"width": 24},
-        "gru": {"hidden": 100},
+        "cnn": {"model.widths": [24, 100, 100]},
+        "mlp": {"model.widths": [100, 24]},
+        "gan": {"model.width": 24},
+        "gru": {"model.hidden": 100},
     }
     models = [*map(Case, large), *(Case(name, overrides=own) for name, own in widths.items())]
     # Smaller images at 256 keep DenseNet's three sides within a laptop's memory.

@@ -41,7 +41,10 @@ def resolve(case: Case, *, trusted: bool = False) -> Workload:
             workload = _imported(plan.initial, case, inference=bool(case.inference))
         else:
             workload = _built(plan.recipe, plan.code, plan.preview(), case)
-    changes = [f"{k}={json.dumps(v, separators=(',', ':'))}" for k, v in case.overrides.items()]
+    changes = [
+        f"{key.removeprefix('model.')}={json.dumps(value, separators=(',', ':'))}"
+        for key, value in case.overrides.items()
+    ]
     name = " ".join([case.name if saved or "." in case.name else case.name.lower(), *changes])
     return replace(workload, name=name, batch_size=case.batch_size or _batch(subject, workload))
 
