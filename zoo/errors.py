@@ -13,6 +13,8 @@ class ZooError(Exception):
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the closest choice, or all of them when none is close."""
     known = sorted(choices)
+    if not known:
+        return "There are none to choose from, so remove it."
     spelling = {choice.lower(): choice for choice in known}
     close = [spelling[match] for match in get_close_matches(word.lower(), spelling, n=1)]
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known)}."

@@ -29,6 +29,8 @@ def refused(path, message):
     [
         "x/a b.png big cat\nx/c.png dog\n",
         "x/a b.png\tbig cat\r\n\r\nx/c.png\tdog",
+        "My pets\nas of May\n\nx/a b.png big cat\nx/c.png dog\n",
+        "```csv\npath,label\nx/a b.png,big cat\nx/c.png,dog\n```\n",
         "x/a b.png, big cat\nx/c.png, dog\n",
         "\ufeffLabel;File\r\nbig cat;x\\a b.png\r\n;\r\ndog;x\\c.png\r\n",
         "My pets,,\n\n,image,breed\n0,a b.png,big cat\n1,c.png,dog\n",
@@ -84,6 +86,7 @@ def test_lists_with_a_held_out_part(album, contents):
         (b"gone.png,cat\nlost.png,dog\n", "not there"),
         ("a.png,cat\n".encode("utf-16"), "not UTF-8"),
         (b"", "is empty"),
+        (b"length,label\ncm,\n1,a\n2,b\n", "line 2, column 1: 'cm' is not a number"),
         (b"label,a,b\nx,1,2\ny,3,4\ny,3,?\n", r"line 4, column 3: '\?' is not a number"),
         (b"label,a,b\nx,1,2\ny,3,4\ny,3\n", "line 4 has 2 cells"),
         (b"label,a\nx,1\ny,nan\n", "holds NaN"),

@@ -36,7 +36,7 @@ class _Entry(NamedTuple):
 
 def first_names(path: Path, count: int) -> list[str]:
     """The last parts of the first entries' names, in lower case."""
-    entries = _entries(path, None, most_unpacked_bytes(path))
+    entries = _entries(path, None, _most_unpacked_bytes(path))
     return [entry.location.name.lower() for entry in islice(entries, count)]
 
 
@@ -82,14 +82,14 @@ def members(
         note(f"Leaving out the links in {path}: {some(links, 3)}.")
 
 
-def most_unpacked_bytes(path: Path) -> int:
+def _most_unpacked_bytes(path: Path) -> int:
     with reading(path):
         return max(MAX_EXPANSION * path.stat().st_size, MAX_SKIPPED_BYTES)
 
 
 def bounded_members(path: Path) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
     """The `members` of an archive that must not expand without end."""
-    return members(path, max_total=most_unpacked_bytes(path))
+    return members(path, max_total=_most_unpacked_bytes(path))
 
 
 def unpack(path: Path, folder: Path) -> None:

@@ -31,16 +31,15 @@ Row = tuple[int, list[str]]
 class _Bounded(io.RawIOBase):
     """A table's bytes, up to the first line that has no end or the most that it may unpack to."""
 
-    def __init__(self, path: Path, file: io.BufferedIOBase) -> None:
-        self._path, self._file = path, file
-        self._left, self._line = archive.most_unpacked_bytes(path), 0
+    def __init__(self, path: Path, file: io.BufferedReader) -> None:
+        self._path, self._file, self._line = path, file, 0
+        self._unpacked = gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        block = self._file.read(len(buffer))
-        self._left -= len(block)
+        block = self._unpacked.read(len(buffer))
         self._line = 0 if b"\n" in block or b"\r" in block else self._line + len(block)
         if b"\0" in block:
             raise ZooError(
@@ -52,7 +51,7 @@ class _Bounded(io.RawIOBase):
                 f"{self._path} has a line of over {MAX_LINE_BYTES >> 20} MiB. "
                 "Give a table with a line for each sample."
             )
-        if self._left < 0:
+        if self._unpacked.tell() > MAX_LINE_BYTES + archive.MAX_EXPANSION * self._file.tell():
             raise ZooError(
                 f"{self._path} unpacks to more than {archive.MAX_EXPANSION} times its size. "
                 "If it really is your table, unpack it first."
@@ -65,8 +64,7 @@ class _Bounded(io.RawIOBase):
 def open_text(path: Path) -> Iterator[TextIO]:
     with reading(path), open_regular(path) as file:
         check_fits_in_memory(path, path.stat().st_size, "Use a part of its rows.")
-        stream = gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
-        buffered = io.BufferedReader(_Bounded(path, stream), _BLOCK_BYTES)
+        buffered = io.BufferedReader(_Bounded(path, file), _BLOCK_BYTES)
         try:
             yield io.TextIOWrapper(buffered, "utf-8-sig", newline="")
         except UnicodeDecodeError as error:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zoo import engine
+from zoo.datasets import is_code
+from zoo.datasets.messages import printable
 from zoo.engine import nn
 from zoo.errors import ZooError
 from zoo.inference.pretrained import location, read_pretrained
@@ -44,14 +46,18 @@ class SavedModel:
         original = own[0]
         copy = self.path.absolute().with_name(CODE_FILE)
         for path in filter(os.path.isfile, (copy, original)):
-            if not trusted:
-                raise ZooError(
-                    f"{self.path} holds a model defined in Python, and loading it runs that code. "
-                    f"If you wrote or trust {path}, add --trust-code."
-                )
             code = ModelCode.read(path, home=original.parent)
-            if code.sha256 == self.weights.header.code_sha256:
+            if code.sha256 != self.weights.header.code_sha256:
+                continue
+            if trusted:
                 return code
+            # All that consent would let run, and nothing else, as the user may read only this.
+            data = f", and {self.recipe.data}" if is_code(self.recipe.data) else ""
+            raise ZooError(
+                f"{self.path} holds a model defined in Python, and loading it runs that code. "
+                + printable(f"If you trust {path}, the modules in {code.home}{data}, ")
+                + "add --trust-code (in Python, trust_code=True)."
+            )
         raise ZooError(
             f"{self.path} was trained with {original}, which has since changed or moved. "
             f"Put the run folder's unedited {CODE_FILE} beside the weights file."
@@ -67,7 +73,10 @@ class SavedModel:
         # A user's model may draw values that it does not save, so only ours skip their draws.
         with nullcontext() if code else nn.init.skipped():
             sizes = len(header.classes), len(header.vocabulary)
-            model = build_model(self.recipe.model, code, header.image_shape, *sizes)
+            try:
+                model = build_model(self.recipe.model, code, header.image_shape, *sizes)
+            except ZooError as error:
+                raise ZooError(f"{self.path} has a model that cannot be built.\n{error}") from error
         check_fit(model.state_dict(), weights.model, self.path)
         state = {name: engine.from_numpy(array) for name, array in weights.model.items()}
         model.load_state_dict(state, assign=share and code is None)

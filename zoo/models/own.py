@@ -14,6 +14,7 @@ from types import ModuleType
 
 from zoo.engine import nn
 from zoo.errors import ZooError, did_you_mean
+from zoo.files import check_fits_in_memory
 
 MODULE_NAME = "zoo_own_model"
 LIBRARY_FOLDERS = (Path(__file__).parents[1], Path(sysconfig.get_path("stdlib")))
@@ -39,6 +40,7 @@ class ModelCode:
     @classmethod
     def read(cls, path: Path, home: Path | None = None) -> "ModelCode":
         try:
+            check_fits_in_memory(path, path.stat().st_size, "Name the model's own file.")
             return cls(path, path.read_bytes(), home or path.parent)
         except OSError as error:
             raise ZooError(

@@ -72,7 +72,7 @@ def _arguments(kind: type, options: dict[str, Any], facts: dict[str, Any]) -> di
             arguments[name] = value
         else:
             known = [f"model.{option}" for option in named if option not in facts]
-            remedy = did_you_mean(f"model.{name}", known) if known else "Remove it."
+            remedy = did_you_mean(f"model.{name}", known)
             raise ZooError(f"{kind.__name__} has no option 'model.{name}'. {remedy}")
     for name, parameter in named.items():
         if name not in arguments and parameter.default is parameter.empty:

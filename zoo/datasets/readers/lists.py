@@ -66,11 +66,11 @@ def read(path: Path) -> Parts:
 def _rows(path: Path) -> Iterator[table.Row]:
     with table.open_text(path) as file:
         lines = ((number, text.strip()) for number, text in enumerate(file, 1) if text.strip())
-        head = list(islice(lines, _TRIED_LINES))
+        head = list(dropwhile(_is_title, islice(lines, _TRIED_LINES)))
         if sum(bool(_PLAIN_LINE.fullmatch(text)) for _, text in head) * 2 <= len(head):
             yield from table.read_rows(path)
             return
-        for number, text in dropwhile(_is_title, chain(head, lines)):
+        for number, text in chain(head, lines):
             if not text.startswith("#") and not table.is_fence([text]):
                 parts = _PLAIN_LINE.fullmatch(text)
                 yield number, list(parts.groups()) if parts else [text]
