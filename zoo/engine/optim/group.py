@@ -33,6 +33,17 @@ class ParamGroup(MutableMapping[str, Any]):
         self.update(entries)
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """All that an update reads, besides `descent`."""
+        return {key: value for key, value in self._entries.items() if key not in ("params", "lr")}
+
+    @classmethod
+    def of_one(cls, param: Tensor, settings: Mapping[str, Any], descent: Tensor) -> "ParamGroup":
+        group = cls({**settings, "params": [param]})
+        group._descents[param.device] = descent
+        return group
+
+    @property
     def descent(self) -> Tensor:
         """On the parameters' device, which may have changed since the group was made."""
         tracing.guard(self._device)

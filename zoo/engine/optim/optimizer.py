@@ -1,11 +1,13 @@
 """What every optimizer shares: groups, state, the step, saving and loading."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from zoo.engine import dtypes, ops, tracing
 from zoo.engine.autograd import no_grad
 from zoo.engine.nn.utils import clear_grads
+from zoo.engine.ops.public import with_routines
 from zoo.engine.optim.group import ParamGroup, check_rate
 from zoo.engine.tensors import Tensor
 from zoo.engine.watching import guard_same
@@ -118,6 +120,15 @@ class Optimizer:
         for name, first in self.initial_state(group, state).items():
             if name not in state:
                 state[name] = self._allocate(param, name, first)
+        # A user's formula may keep state in Python, so only ours are fused in eager mode.
+        if tracing.is_tracing() or not type(self).__module__.startswith(f"{__package__}."):
+            self._apply(param, grad, state, group, skip)
+        else:
+            _apply_fused(type(self), param, grad, state, group.settings, group.descent, skip)
+
+    def _apply(
+        self, param: Tensor, grad: Tensor, state: State, group: ParamGroup, skip: Tensor | None
+    ) -> None:
         value, changed = self.update(param, grad, state, group)
         for old, new in [*((state[name], new) for name, new in changed.items()), (param, value)]:
             old.copy_(new if skip is None else ops.where(skip, old, new))
@@ -204,3 +215,17 @@ class Optimizer:
 
     def __repr__(self) -> str:
         return f"{self._name}({', '.join(map(repr, self.param_groups))})"
+
+
+@partial(with_routines, "step")
+def _apply_fused(
+    kind: type[Optimizer],
+    param: Tensor,
+    grad: Tensor,
+    state: State,
+    settings: dict[str, Any],
+    descent: Tensor,
+    skip: Tensor | None,
+) -> None:
+    """An update as a function of its arguments alone: a blank optimizer has the same formula."""
+    kind.__new__(kind)._apply(param, grad, state, ParamGroup.of_one(param, settings, descent), skip)
