@@ -8,8 +8,7 @@ import pytest
 
 from zoo import engine
 from zoo.engine.nn import functional
-from zoo.engine.ops import public
-from zoo.engine.plan import routine
+from zoo.engine.plan import eager, routine
 
 
 def leaf(*shape, seed=0):
@@ -24,7 +23,7 @@ def test_an_op_is_traced_once_for_each_form():
         traces.append(factor)
         return x * factor
 
-    op = public.with_routines("scale", scale)
+    op = eager.with_routines("scale", scale)
     rows = engine.arange(6.0).reshape(3, 2)
     assert [op(row, 2).tolist() for row in rows] == [[0, 2], [4, 6], [8, 10]]
     assert op(rows[:, 0], 2).tolist() == [0, 4, 8]
@@ -37,9 +36,23 @@ def test_numbers_that_are_equal_but_differ_are_not_confused():
     assert [np.signbit((real * n).item()) for n in (0.0, -0.0, 0.0)] == [False, True, False]
 
 
+def test_a_float_that_keeps_changing_is_not_traced_and_gives_the_same_bits(monkeypatch):
+    x, y = leaf(37).detach(), leaf(37, seed=1).detach()
+
+    def results(rate):
+        found = [x * rate, rate - x, rate / x, x.sub(y, alpha=rate), x.clone().lerp_(y, rate)]
+        return np.stack([*found, x.clone().fill_(rate), x.clone().add_(y, alpha=rate)])
+
+    for rate in (0.3, 1.0, -0.0, 1e40, 1e-42):
+        np.testing.assert_array_equal(results(rate).view(np.int32), results(rate).view(np.int32))
+    monkeypatch.setattr(eager, "_planned", None)
+    for rate in (0.11, 0.12):
+        np.testing.assert_array_equal(results(rate)[0], x.numpy() * np.float32(rate))
+
+
 def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(public, "MAX_ROUTINES", 4)
-    op = public.with_routines("shift", lambda x, n: x + n)
+    monkeypatch.setattr(eager, "MAX_ROUTINES", 4)
+    op = eager.with_routines("shift", lambda x, n: x + n)
     assert [op(engine.zeros(()), n).item() for n in range(10)] == list(range(10))
     assert len(inspect.getclosurevars(op).nonlocals["routines"]) <= 4
 
@@ -104,7 +117,7 @@ def test_an_op_that_reads_values_sees_those_of_each_call():
 def test_a_large_table_is_not_kept(monkeypatch):
     monkeypatch.setattr(routine, "_MOST_CONSTANT_BYTES", 8)
     calls = []
-    op = public.with_routines("count", lambda n: calls.append(n) or engine.arange(n))
+    op = eager.with_routines("count", lambda n: calls.append(n) or engine.arange(n))
     assert [op(n).tolist() for n in (1, 1, 2, 2)] == [[0], [0], [0, 1], [0, 1]]
     assert calls == [1, 2, 2, 2]
 

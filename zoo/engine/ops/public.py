@@ -2,15 +2,12 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from zoo.engine import cpu, modes
-from zoo.engine._core import describe
 from zoo.engine.ops import creation, exchange, formula, random, views
-from zoo.engine.plan.routine import Routine
+from zoo.engine.plan.eager import with_routines
 
-MAX_ROUTINES = 1024  # For each op.
 # These would have a routine for every value, are quicker than a look-up, or follow the device.
 _UNTRACED = {creation.tensor, creation.new_tensor, views.detach}
 _UNTRACED |= {random.manual_seed, random.get_rng_state, random.set_rng_state}
@@ -27,41 +24,6 @@ def _published(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     if function in _UNTRACED or function.__module__ == exchange.__name__:
         return checked
     return with_routines(op, checked)
-
-
-def with_routines(op: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function of its arguments alone, whose eager calls run as routines where they can."""
-    routines: dict[Hashable, Routine | None] = {}
-    state = modes.current
-
-    @functools.wraps(function)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        routine = None
-        if state.trace is None:
-            try:
-                form, given, addresses = describe(args, kwargs)
-                key = form, state.grad_enabled, state.autocast, state.batch_rows, cpu.configuration
-                routine = routines[key]
-            except KeyError:
-                if len(routines) >= MAX_ROUTINES:
-                    routines.clear()
-                routine = routines[key] = _planned(op, function, (args, kwargs), given)
-            except TypeError:
-                pass  # An argument, such as an array, cannot be a key.
-        if routine and (not routine.changed or routine.may_change(given, addresses)):
-            return routine.run(given)
-        return function(*args, **kwargs)
-
-    run.__name__ = run.__qualname__ = op
-    return run
-
-
-def _planned(*call: Any) -> Routine | None:
-    try:
-        return Routine(*call)
-    except Exception:
-        # The op reads values, has several results, or was misused, which it now says for itself.
-        return None
 
 
 def _checked(op: str, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from zoo.engine import dtypes, ops, tracing
 from zoo.engine.autograd import no_grad
 from zoo.engine.nn.utils import clear_grads
-from zoo.engine.ops.public import with_routines
 from zoo.engine.optim.group import ParamGroup, check_rate
+from zoo.engine.plan.eager import with_routines
 from zoo.engine.tensors import Tensor
 from zoo.engine.watching import guard_same
 
