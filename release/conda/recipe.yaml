@@ -34,7 +34,7 @@ requirements:
     - filelock >=3.13
     - huggingface_hub >=0.26
     - matplotlib-base >=3.8.4
-    - ml_dtypes >=0.5
+    - ml_dtypes >=0.5,!=0.7.0
     - numpy >=2.1
     - onnx >=1.21
     - pillow >=11.3

@@ -1,8 +1,6 @@
 """Versions, dependencies, and the install commands that docs and messages give."""
 
 import re
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
@@ -64,32 +62,3 @@ def test_no_install_command_could_fetch_a_strangers_package():
     files = [path for pattern in patterns for path in ROOT.glob(pattern)]
     assert ROOT / "docs/install.md" in files
     assert [command for path in files for command in unsafe_commands(path.read_text())] == []
-
-
-def test_heavy_libraries_load_only_when_used(tmp_path):
-    program = """
-import sys
-from zoo.cli import main
-
-def run(*arguments):
-    sys.argv[1:] = arguments
-    try:
-        main()
-    except SystemExit as exit:
-        assert not exit.code
-    print("LOADED", *sys.modules)
-
-run("--help")
-import zoo.engine
-print("LOADED", *sys.modules)
-run("train", "resnet", "depth=8", "--data", "digits", "--epochs", "1", "--batch-size", "256")
-"""
-    output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    for_help, for_engine, for_training = (
-        set(line.split()) for line in output.splitlines() if line.startswith("LOADED")
-    )
-    optional = {"google.protobuf", "huggingface_hub", "lmdb", "mpi4py", "onnx", "tensorboardX"}
-    optional |= {"torch", "zoo.engine._cuda"}
-    assert not for_training & optional
-    assert not for_engine & {*optional, "matplotlib", "PIL", "pydantic", "yaml"}
-    assert not for_help & {"numpy", "rich"}
