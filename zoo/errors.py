@@ -4,10 +4,19 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 OUT_OF_MEMORY = "out of memory. Try a smaller --batch-size or a smaller model."
+# Persian and emoji are spelled with joiners, and macOS names screenshots with a narrow space.
+_HARMLESS = "\u200c\u200d\u00a0\u202f\u3000"
 
 
 class ZooError(Exception):
     """A problem that the user can mend. The message names the file, the cause and the remedy."""
+
+
+def printable(text: str) -> str:
+    """Names from files may hold control characters, and bytes that are not UTF-8."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in _HARMLESS else ascii(c)[1:-1] for c in text)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

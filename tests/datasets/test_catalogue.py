@@ -45,6 +45,12 @@ def test_a_source_that_does_not_exist(source):
         open_dataset(source)
 
 
+def test_a_mistyped_path(tmp_path):
+    (tmp_path / "photos").mkdir()
+    with pytest.raises(ZooError, match=f"Did you mean '{tmp_path}/photos'"):
+        open_dataset(f"{tmp_path}/photo")
+
+
 def test_a_mistyped_name():
     with pytest.raises(ZooError, match="Did you mean 'cifar10'"):
         open_dataset("cifra10")

@@ -91,6 +91,11 @@ def test_a_file_made_by_hand_scores_as_numpy_says(finished_run):
     assert scores["loss"] == pytest.approx(np.log(np.exp(bias).sum()) - bias[labels].mean(), 1e-5)
 
 
+def test_class_names_cannot_steer_the_terminal():
+    save_with_header({}, classes=["\x1b[2Jcat", "café"])
+    assert read_weights(PATH).header.classes == ("\\x1b[2Jcat", "café")
+
+
 def test_one_changed_bit_is_noticed(finished_run):
     content = (finished_run / "best.safetensors").read_bytes()
     for at in (content.index(b"classes") + 13, len(content) // 2, len(content) - 1):

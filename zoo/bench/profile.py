@@ -17,7 +17,7 @@ from zoo.bench.sides.own import ZooRunner
 from zoo.bench.subject import Subject, find_subject
 from zoo.bench.workloads import random_images
 from zoo.errors import ZooError
-from zoo.models.own import ModelCode, explain_errors
+from zoo.own_code import OwnCode, explain_errors
 from zoo.recipes.build import build_optimizer
 from zoo.recipes.groups import freeze
 from zoo.training.assemble import Blueprint, new_trainer, saved_task
@@ -102,7 +102,7 @@ class _Step(NamedTuple):
     run: Any  # Compiled.
     arguments: tuple[Any, ...]
     model: engine.nn.Module
-    code: ModelCode | None
+    code: OwnCode | None
     batch_size: int
 
 

@@ -12,7 +12,7 @@ from zoo.engine import nn
 from zoo.errors import ZooError
 from zoo.inference import SavedModel
 from zoo.inference.signature import read_signature
-from zoo.models.own import ModelCode, split_reference
+from zoo.own_code import OwnCode, split_reference
 from zoo.recipes import Recipe
 from zoo.recipes.build import build_model
 from zoo.training.assemble import Blueprint
@@ -57,7 +57,7 @@ def _batch(subject: Subject, workload: Workload) -> int:
     return min(size, LARGE_IMAGES_BATCH) if is_large else size
 
 
-def _built(recipe: Recipe, code: ModelCode | None, data: Inputs, case: Case) -> Workload:
+def _built(recipe: Recipe, code: OwnCode | None, data: Inputs, case: Case) -> Workload:
     task, image = recipe.task.name, data.image_shape
     if image and case.image_size:
         image = (image[0], *case.image_size)

@@ -50,10 +50,10 @@ class Workload:
             saved = open_model(self.model)
             return saved.build(None) if self.inference else build_classifier(saved)
         if self.code_home:
-            from zoo.models.own import ModelCode
+            from zoo.own_code import OwnCode
 
             file, _, name = self.model.rpartition(":")
-            kind = ModelCode.read(Path(file), Path(self.code_home)).load_class(name)
+            kind = OwnCode.read(Path(file), Path(self.code_home)).load_class(name)
             return kind(**self.arguments)
         return resolve_name(self.model)(**self.arguments)
 

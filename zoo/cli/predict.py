@@ -117,7 +117,7 @@ def _plain_warnings() -> Iterator[None]:
 
 
 def _print_outputs(report: dict[str, Any]) -> None:
-    from zoo.datasets.messages import printable
+    from zoo.errors import printable
 
     print(f"Wrote {report['file']}")
     for name, output in report["outputs"].items():

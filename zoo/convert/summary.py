@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from zoo.datasets import Preprocessing
-from zoo.datasets.messages import printable
+from zoo.errors import printable
 
 _GLUE = "\N{OPEN BOX}"  # A space at which no line breaks.
 

@@ -101,14 +101,6 @@ def unpack(path: Path, folder: Path) -> None:
             shutil.copyfileobj(file, out, _BLOCK_BYTES)
 
 
-def check_room(folder: Path, size: int) -> None:
-    if size > (free := shutil.disk_usage(folder).free):
-        raise ZooError(
-            f"This needs {size / 1e9:.1f} GB, and the cache's disk has {free / 1e9:.1f} GB free. "
-            "Free some space, or set ZOO_HOME to a folder on another disk."
-        )
-
-
 def _refusal(path: Path, cause: str) -> ZooError:
     return ZooError(f"{path} {cause}. Use the data set's own archive, or its unpacked folder.")
 

@@ -1,6 +1,8 @@
 """The data sets that have names."""
 
 import os
+from contextlib import suppress
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -175,9 +177,14 @@ def existing_path(source: str) -> Path:
     """The absolute path for a `source` that is no name of the catalogue's."""
     if "\0" not in source and source and os.path.lexists(path := absolute(source)):
         return path
+    folder, name = os.path.split(source)
+    siblings: list[str] = []
+    with suppress(OSError, ValueError):
+        siblings = [entry.name for entry in absolute(folder).iterdir()]
+    close = [os.path.join(folder, match) for match in get_close_matches(name, siblings, n=1)]  # noqa: PTH118
     raise ZooError(
         f"'{source}' is neither a data set's name nor a path that exists. "
-        + did_you_mean(source, CATALOGUE)
+        + did_you_mean(source, [*CATALOGUE, *close])
     )
 
 

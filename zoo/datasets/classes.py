@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from zoo.datasets import imagenet
-from zoo.datasets.messages import note, printable, some
+from zoo.datasets.messages import note, some
+from zoo.errors import printable
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")
 _POINT_ZERO = re.compile(r"^(-?[0-9]+)\.0$")  # As pandas writes whole numbers beside a gap.

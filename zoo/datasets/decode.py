@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.datasets import _image
-from zoo.datasets.messages import printable
-from zoo.errors import ZooError
+from zoo.errors import ZooError, printable
 
 if TYPE_CHECKING:
     from PIL import Image

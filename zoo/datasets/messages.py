@@ -3,13 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-# Persian and emoji are spelled with joiners, and macOS names screenshots with a narrow space.
-_HARMLESS = "\u200c\u200d\u00a0\u202f\u3000"
-
-
-def printable(text: str) -> str:
-    """File names may hold control characters, and bytes that are not UTF-8."""
-    return "".join(c if c.isprintable() or c in _HARMLESS else ascii(c)[1:-1] for c in text)
+from zoo.errors import printable
 
 
 def note(text: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from zoo.datasets.images import DatasetInfo, ImageDataset
 from zoo.errors import ZooError
-from zoo.files import reading
+from zoo.own_code import split_reference
 
 
 def absolute(path: str | Path) -> Path:
@@ -18,7 +18,7 @@ def absolute(path: str | Path) -> Path:
 
 def is_code(source: str) -> bool:
     """Whether opening `source` would run a Python file."""
-    return source.rpartition(":")[0].lower().endswith(".py") and "\0" not in source
+    return split_reference(source) is not None
 
 
 def resolve_source(source: str) -> str:
@@ -27,9 +27,8 @@ def resolve_source(source: str) -> str:
 
     if entry := catalogue.find(source):
         return entry.info.name
-    if is_code(source):
-        file, _, class_name = source.rpartition(":")
-        return f"{absolute(file)}:{class_name}"
+    if own := split_reference(source):
+        return f"{absolute(own[0])}:{own[1]}"
     return str(catalogue.existing_path(source))
 
 
@@ -47,16 +46,15 @@ def open_dataset(
     source = resolve_source(source if isinstance(source, str) else str(absolute(source)))
     if entry := catalogue.find(source):
         return entry.open(split=split)
-    if not is_code(source):
+    if not (reference := split_reference(source)):
         return recognise.read(Path(source), split=split)
-    file, _, class_name = source.rpartition(":")
+    file, class_name = reference
     if not trust_code:
         raise ZooError(
             f"The data is the class {class_name}, and opening it would run {file}. If you trust "
             "that file, add --trust-code (in Python, trust_code=True), or choose other --data."
         )
-    with reading(Path(file)):
-        return parts.assemble(class_name, source, own.read(Path(file), class_name), split=split)
+    return parts.assemble(class_name, source, own.read(file, class_name), split=split)
 
 
 def describe(source: str, *, trust_code: bool = False) -> DatasetInfo:

@@ -19,11 +19,11 @@ from zoo.datasets.decode import (
     read_image,
     read_shape,
 )
-from zoo.datasets.messages import note, printable
+from zoo.datasets.messages import note
 from zoo.datasets.preprocessing import Preprocessing
 from zoo.datasets.sampling import keys_of, some_of
 from zoo.datasets.threads import in_parallel
-from zoo.errors import ZooError
+from zoo.errors import ZooError, printable
 
 PHOTO_SIDE = 224
 LARGEST_KEPT_SIDE = 256

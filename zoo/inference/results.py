@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.datasets.messages import printable
-from zoo.errors import ZooError
+from zoo.errors import ZooError, printable
 from zoo.files import atomic_write
 from zoo.weights import Arrays
 

@@ -9,14 +9,14 @@ from zoo import engine
 from zoo.engine import Tensor, nn
 from zoo.errors import ZooError
 from zoo.models.heads import with_features
-from zoo.models.own import ModelCode, explain_errors
+from zoo.own_code import OwnCode, explain_errors
 
 
 class Runner:
     """Runs a plan even for one image: tracing it takes no longer than running op by op."""
 
     def __init__(
-        self, module: nn.Module, code: ModelCode | None, name: str, device: str, *, eager: bool
+        self, module: nn.Module, code: OwnCode | None, name: str, device: str, *, eager: bool
     ) -> None:
         if device == "auto":
             device = "cuda" if engine.cuda.is_available() else "cpu"

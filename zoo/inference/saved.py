@@ -7,12 +7,11 @@ from pathlib import Path
 
 from zoo import engine
 from zoo.datasets import is_code
-from zoo.datasets.messages import printable
 from zoo.engine import nn
-from zoo.errors import ZooError
+from zoo.errors import ZooError, printable
 from zoo.inference.pretrained import location, read_pretrained
 from zoo.models import pretrained
-from zoo.models.own import ModelCode, split_reference
+from zoo.own_code import OwnCode, split_reference
 from zoo.recipes import Recipe, validate_recipe
 from zoo.recipes.build import build_model
 from zoo.weights import Weights, read_weights
@@ -35,7 +34,7 @@ class SavedModel:
     weights: Weights
     recipe: Recipe
 
-    def find_code(self, *, trusted: bool) -> ModelCode | None:
+    def find_code(self, *, trusted: bool) -> OwnCode | None:
         """The file of a user's own model, as it was when it was trained; None for a built-in one.
 
         Whoever made the weights file chose this code, so it takes the user's word to go on.
@@ -46,7 +45,7 @@ class SavedModel:
         original = own[0]
         copy = self.path.absolute().with_name(CODE_FILE)
         for path in filter(os.path.isfile, (copy, original)):
-            code = ModelCode.read(path, home=original.parent)
+            code = OwnCode.read(path, home=original.parent)
             if code.sha256 != self.weights.header.code_sha256:
                 continue
             if trusted:
@@ -63,7 +62,7 @@ class SavedModel:
             f"Put the run folder's unedited {CODE_FILE} beside the weights file."
         )
 
-    def build(self, code: ModelCode | None, *, share: bool = False) -> nn.Module:
+    def build(self, code: OwnCode | None, *, share: bool = False) -> nn.Module:
         """The model, with its weights. With `share`, it may use their memory, not a copy."""
         weights, header = self.weights, self.weights.header
         if weights.graph is not None:

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -10,7 +11,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from zoo.engine import Tensor, nn, optim
 from zoo.errors import ZooError, did_you_mean
 from zoo.models.catalogue import model_class
-from zoo.models.own import ModelCode, explain_errors, split_reference
+from zoo.models.own import load_class
+from zoo.own_code import OwnCode, explain_errors, split_reference
 from zoo.recipes import schema
 from zoo.recipes.groups import Combined, select
 from zoo.recipes.validate import explain_fault
@@ -25,22 +27,27 @@ OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
 }
 
 
-def read_code(model: schema.Model) -> ModelCode | None:
+def read_code(model: schema.Model) -> OwnCode | None:
     """The file of a user's own model; None for a built-in one."""
     own = split_reference(model.name)
-    return ModelCode.read(own[0]) if own else None
+    if own and not os.path.exists(own[0]):  # noqa: PTH110  # pathlib's raises for some bad paths.
+        raise ZooError(
+            f"Cannot read the model file {own[0]}: it does not exist. Correct model.name: "
+            "in a recipe file, a path starts from that file's folder."
+        )
+    return OwnCode.read(own[0]) if own else None
 
 
 def build_model(
     model: schema.Model,
-    code: ModelCode | None,
+    code: OwnCode | None,
     image_shape: Sequence[int] | None,
     classes: int,
     vocabulary_size: int = 0,
 ) -> nn.Module:
     """Construct the model for this data. Passing `code` is what allows a user's file to run."""
     own = split_reference(model.name)
-    kind = code.load_class(own[1]) if code and own else model_class(model.name)
+    kind = load_class(code, own[1]) if code and own else model_class(model.name)
     facts: dict[str, Any] = {"classes": classes, "vocabulary_size": vocabulary_size}
     if image_shape:
         facts |= {"channels": image_shape[0], "image_size": tuple(image_shape[1:])}

@@ -4,13 +4,14 @@ import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from zoo.datasets import catalogue
 from zoo.errors import ZooError, did_you_mean
 from zoo.files import reading
 from zoo.models import pretrained
-from zoo.models.own import split_reference
+from zoo.own_code import split_reference
 from zoo.recipes.schema import KEYS, SECTIONS, Recipe
 from zoo.recipes.validate import option_keys, validate_recipe
 
@@ -102,7 +103,8 @@ def _find(name: str) -> Path:
             return Path(candidate)
     if os.path.isdir(name):  # noqa: PTH112
         raise ZooError(
-            f"{name} is a folder, not a recipe. Name a .yaml file, or continue a run with --resume."
+            f"{name} is a folder, not a recipe. Name a .yaml file, or continue a run with "
+            f"--resume. To train on its images: zoo train finetune --data {quote(name)}"
         )
     if name.lower().endswith((".yaml", ".yml")):
         raise ZooError(f"There is no recipe file {name}. `zoo new NAME` writes one.")

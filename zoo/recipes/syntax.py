@@ -8,8 +8,7 @@ from typing import Any
 
 import yaml
 
-from zoo.datasets.messages import printable
-from zoo.errors import ZooError
+from zoo.errors import ZooError, printable
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8

@@ -7,7 +7,7 @@ from zoo.engine import distributed, nn
 from zoo.errors import ZooError
 from zoo.inference import SavedModel, open_model
 from zoo.models import pretrained
-from zoo.models.own import ModelCode
+from zoo.own_code import OwnCode
 from zoo.recipes import Recipe, validate_recipe
 from zoo.recipes.build import build_model, build_optimizer, read_code
 from zoo.recipes.groups import freeze, freeze_statistics, select, settle_rates
@@ -105,7 +105,7 @@ def new_trainer(recipe: Recipe, device: str, *, eager: bool, trusted: bool) -> T
 
 
 def saved_task(
-    saved: SavedModel, recipe: Recipe, data: Any, code: ModelCode | None, device: str, eager: bool
+    saved: SavedModel, recipe: Recipe, data: Any, code: OwnCode | None, device: str, eager: bool
 ) -> Task:
     """`recipe` is the saved one, or that with changes."""
     engine.manual_seed(recipe.seed)  # A model may draw values that it does not save.

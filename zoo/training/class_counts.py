@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.datasets.messages import printable
+from zoo.errors import printable
 
 MAX_LISTED = 40
 SKEW_TO_MENTION = 3

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len, set_cell_size
 
-from zoo.datasets.messages import printable
+from zoo.errors import printable
 from zoo.training.curves import is_drawn_with_our_fonts, new_figure, note_missing_font, save_figure
 
 MAX_LISTED = 40

@@ -11,7 +11,7 @@ from zoo import engine
 from zoo.datasets.messages import note
 from zoo.errors import ZooError
 from zoo.inference import SavedModel
-from zoo.models.own import ModelCode, explain_errors
+from zoo.own_code import OwnCode, explain_errors
 from zoo.recipes import override_recipe
 from zoo.recipes.load import Override
 from zoo.training.assemble import require_data, saved_task
@@ -74,7 +74,7 @@ def evaluate(
 
 
 def _report(
-    task: Task, picture: Path | None, saved: SavedModel, code: ModelCode | None
+    task: Task, picture: Path | None, saved: SavedModel, code: OwnCode | None
 ) -> dict[str, Any]:
     try:
         with explain_errors(code), task.scoring():

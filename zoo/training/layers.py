@@ -7,7 +7,7 @@ from functools import partial
 from zoo import engine
 from zoo.engine import Tensor, nn
 from zoo.models.modes import evaluating
-from zoo.models.own import ModelCode, explain_errors
+from zoo.own_code import OwnCode, explain_errors
 from zoo.training.tasks import Task
 from zoo.weights import Inputs
 
@@ -29,7 +29,7 @@ def count_parameters(model: nn.Module, *, recurse: bool = True) -> int:
 
 
 def trace_layers(
-    task: type[Task], model: nn.Module, code: ModelCode | None, inputs: Inputs, *, eager: bool
+    task: type[Task], model: nn.Module, code: OwnCode | None, inputs: Inputs, *, eager: bool
 ) -> list[Layer]:
     """The layers that do work of their own, in the order that they run if the task can try."""
     layers = []

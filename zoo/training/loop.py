@@ -15,7 +15,7 @@ import numpy as np
 from zoo import engine
 from zoo.engine import distributed
 from zoo.errors import ZooError
-from zoo.models.own import explain_errors
+from zoo.own_code import explain_errors
 from zoo.training.checkpoint import current_weights, make_checkpoint
 from zoo.training.fitting import explain_memory
 from zoo.training.interrupts import Interrupts

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from zoo.errors import ZooError
 from zoo.files import WriteError, atomic_folder, atomic_write, open_regular, reading, writing
 from zoo.inference.saved import BEST_FILE, CODE_FILE, LAST_FILE
-from zoo.models.own import ModelCode
+from zoo.own_code import OwnCode
 from zoo.recipes import Recipe
 from zoo.recipes.syntax import dump_yaml
 from zoo.training.metrics import Row, scores_in
@@ -94,7 +94,7 @@ class RunFolder:
         finally:
             lock.release()
 
-    def describe(self, recipe: Recipe, code: ModelCode | None) -> None:
+    def describe(self, recipe: Recipe, code: OwnCode | None) -> None:
         """Write the recipe and a copy of the user's model file, where they are not there yet."""
         contents = {self.recipe.name: dump_yaml(recipe.as_dict()).encode()}
         if code:

@@ -7,7 +7,6 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
-from zoo import engine
 from zoo.datasets import is_code, resolve_source
 from zoo.engine import distributed
 from zoo.errors import ZooError
@@ -16,10 +15,10 @@ from zoo.recipes import Recipe, override_recipe, validate_recipe
 from zoo.recipes.build import read_code
 from zoo.recipes.load import Override, flatten
 from zoo.recipes.schema import MODEL_OF_INIT
+from zoo.training.announce import announce, note_differences
 from zoo.training.assemble import new_trainer, saved_task
 from zoo.training.checkpoint import make_checkpoint, restore
 from zoo.training.interrupts import Interrupts
-from zoo.training.layers import count_parameters
 from zoo.training.loop import Loop, Outcome
 from zoo.training.progress import say
 from zoo.training.recorder import check_tensorboard
@@ -52,7 +51,7 @@ def start_run(
         del checkpoint
         folder = RunFolder(Path(distributed.broadcast_object(str(path))))
         with _locked(folder):
-            _announce(trainer, folder)
+            announce(trainer, folder)
             return _loop(trainer, folder).run(interrupts)
 
 
@@ -92,9 +91,9 @@ def resume_run(
         if trainer.finished:
             say(f"{path} has already finished. To train it further, start a run with --init.")
         else:
-            _announce(trainer, folder)
+            announce(trainer, folder)
             say(f"Resuming after step {trainer.step:,}.")
-            _note_differences(state.environment, trainer.environment)
+            note_differences(state.environment, trainer.environment)
         with Interrupts() as interrupts:
             return _loop(trainer, folder).run(interrupts)
 
@@ -202,37 +201,3 @@ def _locked(folder: RunFolder) -> AbstractContextManager[None]:
 def _loop(trainer: Trainer, folder: RunFolder) -> Loop:
     runs_code = trainer.code or is_code(trainer.recipe.data)
     return Loop(trainer, folder, " --trust-code" if runs_code else "")
-
-
-def _announce(trainer: Trainer, folder: RunFolder) -> None:
-    recipe, task, machine = trainer.recipe, trainer.task, trainer.environment
-    options = ", ".join(f"{key} {value}" for key, value in recipe.model.options.items())
-    model = type(task.model).__name__ + (f" ({options})" if options else "")
-    model += f", {count_parameters(task.model):,} parameters"
-    frozen = sum(p.numel() for p in task.model.parameters() if not p.requires_grad)
-    model += f" ({frozen:,} frozen)" if frozen else ""
-    model += f", from {recipe.init}" if recipe.init else ""
-    samples = recipe.batch_size * trainer.stages[-1].phase.samples_a_row
-    place = f"{machine['instruction set']}, threads: {machine['threads']}"
-    place = engine.cuda.get_device_name() if task.runtime.device == "cuda" else place
-    if machine["workers"] != "1":
-        place += f", workers: {machine['workers']} ({recipe.distributed.strategy})"
-    data = "\n         ".join(task.describe_data())
-    say(
-        f"Model    {model}\n"
-        f"Data     {data}\n"
-        f"Steps    {trainer.total_steps:,} of {samples:,} {task.unit}, "
-        f"{recipe.optimizer.name} at a rate of {recipe.optimizer.lr:g}, "
-        f"{recipe.schedule.name} schedule\n"
-        f"Engine   {task.runtime.precision}, {machine['mode']}, {place}\n"
-        f"Folder   {folder.path}\n"
-    )
-
-
-def _note_differences(then: dict[str, str], now: dict[str, str]) -> None:
-    then = {"device": "cpu", "workers": "1"} | then  # All that version 1 could be.
-    changes = [
-        f"{key} was {then.get(key)}, now {now[key]}" for key in now if then.get(key) != now[key]
-    ]
-    if changes:
-        say(f"Note: {'; '.join(changes)}. Rounding may differ from an uninterrupted run's.")

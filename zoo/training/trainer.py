@@ -8,7 +8,7 @@ from itertools import accumulate
 from zoo import engine
 from zoo.engine import Tensor, distributed
 from zoo.errors import ZooError
-from zoo.models.own import ModelCode
+from zoo.own_code import OwnCode
 from zoo.recipes.build import build_schedule
 from zoo.training.phase import Batch, Phase
 from zoo.training.tally import Tally
@@ -42,7 +42,7 @@ class Stage:
 
 
 class Trainer:
-    def __init__(self, task: Task, code: ModelCode | None, graph: bytes | None = None) -> None:
+    def __init__(self, task: Task, code: OwnCode | None, graph: bytes | None = None) -> None:
         self.task, self.recipe, self.code, self.graph = task, task.recipe, code, graph
         phases = [phase for phase in task.phases() if phase.epochs]
         _check_batch_size(task)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, NonNegativeInt, computed_field, model_validator
 
 from zoo.datasets import Preprocessing
+from zoo.errors import printable
 
 FORMAT_VERSION = 2
 # Version 1's way to give the preprocessing. Files still repeat it, for readers of that version.
@@ -15,7 +16,7 @@ _PLAIN_PREPROCESSING = ("image_shape", "mean", "std")
 class Inputs(BaseModel):
     """What a model must know of its data. Each task fills in what applies to it."""
 
-    classes: tuple[str, ...] = ()
+    classes: tuple[Annotated[str, AfterValidator(printable)], ...] = ()
     preprocessing: Preprocessing | None = None
     vocabulary: tuple[str, ...] = ()
 

@@ -8,8 +8,7 @@ from google.protobuf import text_format
 from zoo.convert.caffe import schema
 from zoo.convert.caffe.prototxt import MAX_TEXT_BYTES
 from zoo.convert.reading import as_text, is_text, read_bytes
-from zoo.datasets.messages import printable
-from zoo.errors import ZooError
+from zoo.errors import ZooError, printable
 
 
 def read_labels(path: Path) -> tuple[str, ...]:

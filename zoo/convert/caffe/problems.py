@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from zoo.datasets.messages import printable
-from zoo.errors import ZooError, did_you_mean
+from zoo.errors import ZooError, did_you_mean, printable
 
 MAX_SHOWN = 200
 

@@ -1,6 +1,7 @@
 """ImageNet's official archives (ILSVRC2012), copied into shards with their JPEGs unchanged."""
 
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -33,12 +34,20 @@ def fill(sources: Sequence[Path], folder: Path) -> None:
             f"Give the folder that holds {TRAIN}, {VAL} and {DEVKIT}.tar.gz, or all three paths."
         )
     labels = _ground_truth(devkit)
-    archive.check_room(folder, sum(path.stat().st_size for path in (train, val) if path))
+    _check_room(folder, sum(path.stat().st_size for path in (train, val) if path))
     training = _counted(_training(train), train, TRAIN_SIZE) if train else ()
     if train is None:
         note(f"There is no {TRAIN}, so this copy of imagenet is only for `zoo eval`.")
     validation = _counted(_validation(val, labels), val, VAL_SIZE)
     shards.write(folder, imagenet.names(), training, validation)
+
+
+def _check_room(folder: Path, size: int) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise ZooError(
+            f"This needs {size / 1e9:.1f} GB, and the cache's disk has {free / 1e9:.1f} GB free. "
+            "Free some space, or set ZOO_HOME to a folder on another disk."
+        )
 
 
 def _ground_truth(devkit: Path) -> list[int]:

@@ -2,10 +2,7 @@
 
 import inspect
 import operator
-import runpy
-import sys
 import threading
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,20 +15,16 @@ from zoo.datasets.messages import note
 from zoo.datasets.readers.parts import Labels, Part, Parts
 from zoo.datasets.splits import Store, StoredSplit, check_few_unreadable
 from zoo.errors import ZooError, did_you_mean
+from zoo.own_code import OwnCode, explain_errors
 
 _UNREADABLE = object()
 
 
 def read(file: Path, class_name: str) -> Parts:
     """If the class takes an argument `split` or `train`, it is made once for each part."""
-    # Last, so that a neighbour called random.py cannot hide a library that zoo imports later.
-    sys.path.append(str(file.parent))
-    file.open("rb").close()
-    with _explained(file):
-        names = runpy.run_path(str(file), run_name="zoo_own_data")
-    classes: dict[str, Any] = {
-        name: value for name, value in names.items() if inspect.isclass(value)
-    }
+    code = OwnCode.read(file)
+    defined = code.run("zoo_own_data")
+    classes = {name: value for name, value in defined.items() if inspect.isclass(value)}
     if class_name not in classes:
         raise ZooError(f"{file} has no class '{class_name}'. {did_you_mean(class_name, classes)}")
     if not all(hasattr(classes[class_name], method) for method in ("__len__", "__getitem__")):
@@ -39,7 +32,7 @@ def read(file: Path, class_name: str) -> Parts:
             f"{class_name} in {file} is no data set. Give it __len__, and a __getitem__ that "
             "returns an image and its label."
         )
-    with _explained(file):
+    with _explained(code):
         kind = classes[class_name]
         parameters = inspect.signature(kind).parameters
         if "split" in parameters:
@@ -48,16 +41,16 @@ def read(file: Path, class_name: str) -> Parts:
             instances = [kind(train=True), kind(train=False)]
         else:
             instances = [kind()]
-        train, *others = (_Own(file, class_name, instance).part() for instance in instances)
+        train, *others = (_Own(code, class_name, instance).part() for instance in instances)
     return train, next(iter(others), None)
 
 
 class _Own(Store):
     has_names = False
 
-    def __init__(self, file: Path, class_name: str, dataset: Any) -> None:
-        self.location = f"{file}:{class_name}"
-        self._file, self._class_name, self._dataset = file, class_name, dataset
+    def __init__(self, code: OwnCode, class_name: str, dataset: Any) -> None:
+        self.location = f"{code.path}:{class_name}"
+        self._code, self._class_name, self._dataset = code, class_name, dataset
         # Its code was not written for threads. Paths and bytes are still decoded on many.
         self._lock = threading.Lock()
         self._skipped: dict[str, str] = {}
@@ -69,7 +62,7 @@ class _Own(Store):
         return self._class_name.encode()
 
     def picture(self, index: int) -> Picture:
-        with _explained(self._file):
+        with _explained(self._code):
             image, _ = self._item(index)
             return np.asarray(image) if hasattr(image, "__array__") else image
 
@@ -123,14 +116,12 @@ class _Own(Store):
 
 
 @contextmanager
-def _explained(file: Path) -> Iterator[None]:
-    """Report an exception in the user's code by its line there."""
+def _explained(code: OwnCode) -> Iterator[None]:
+    """Also for faults that are at no line of the file, such as a constructor's missing argument."""
     try:
-        yield
+        with explain_errors(code):
+            yield
     except ZooError:
         raise
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.filename == str(file)]
-        place = f"{file}, line {own[-1].lineno}:\n    {own[-1].line}" if own else f"{file}:"
-        raise ZooError(f"{place}\n{type(error).__name__}: {error}") from error
+    except Exception as error:
+        raise ZooError(f"{code.path}:\n{type(error).__name__}: {error}") from error
