@@ -43,6 +43,36 @@ struct Blocks {
   int64_t total = 0, size = 0, count = 0;
 };
 
+// `total` items in `wanted` blocks, or in as many as there are units. They differ by one at most.
+struct Shares {
+  Shares() = default;
+  Shares(int64_t total, int64_t wanted, int64_t unit = 1)
+      : total(total),
+        unit(unit),
+        units(divide_up(total, unit)),
+        count(std::clamp<int64_t>(wanted, 1, units)),
+        size(std::min(total, divide_up(units, count) * unit)) {}
+
+  Span operator[](int64_t i) const {
+    const int64_t start = i * units / count * unit;
+    return {start, std::min((i + 1) * units / count * unit, total) - start};
+  }
+
+  int64_t total = 0, unit = 1, units = 0, count = 0;
+  int64_t size = 0;  // Of the largest.
+};
+
+// How many tasks `work` is worth, counted in multiply-adds or what takes as long. Where that is
+// more than the threads, each gets the same number, up to `per_thread`.
+inline int64_t task_count(double work, int64_t per_thread = 8) {
+  // Some 4 microseconds, against the one or two that it takes to hand out a task and wait for it.
+  constexpr double kLeastWork = 16e3 * kLanes;
+  const int64_t threads = thread_count();
+  const double worthwhile = std::max(work / kLeastWork, 1.);
+  if (threads == 1 || worthwhile < double(threads)) return threads == 1 ? 1 : int64_t(worthwhile);
+  return threads * int64_t(std::clamp(worthwhile / double(4 * threads), 1., double(per_thread)));
+}
+
 // Carves arrays of the given lengths out of the calling thread's scratch memory. Each has room
 // for a vector that starts at its last element.
 template <class... Sizes>

@@ -8,11 +8,14 @@ namespace {
 class Map : public StagedKernel {
  public:
   explicit Map(const KernelSpec& spec) : StagedKernel(spec) {
-    constexpr int64_t kTaskElements = 32 << 10, kBlock = Stage::kBlockBytes / 4;
-    // Wide tasks would have few rows, and so as many partial sums as elements.
-    const int64_t widest = std::max(kBlock, kTaskElements / output_.rows());
-    columns_ = Blocks(output_.columns(), widest, kBlock);
-    rows_ = Blocks(output_.rows(), kTaskElements / columns_.size);
+    // Sums lose digits in a long slot, so there are more of those than threads need.
+    constexpr int64_t kMostSummed = 4096, kFewestRows = 16, kColumnUnit = 8 * kLanes;
+    const int64_t rows = output_.rows(), tasks = task_count(output_.work());
+    const int64_t fewest = output_.partial_bytes(1) ? divide_up(rows, kMostSummed) : 1;
+    // Tasks of few rows would have as many partial sums as elements.
+    const bool is_flat = rows < kFewestRows * tasks && output_.columns() >= 4 * kColumnUnit * tasks;
+    rows_ = Shares(rows, std::max(is_flat ? 1 : tasks, fewest), rows >= 8 * tasks ? 4 : 1);
+    columns_ = Shares(output_.columns(), tasks / rows_.count, kColumnUnit);
     divide(rows_.count, columns_.count);
   }
 
@@ -23,7 +26,7 @@ class Map : public StagedKernel {
   }
 
  private:
-  Blocks rows_, columns_;
+  Shares rows_, columns_;
 };
 
 }  // namespace

@@ -5,52 +5,48 @@
 #include "core/kernel.h"
 #include "cpu/convert.h"
 #include "cpu/lookahead.h"
+#include "cpu/stage/schedule.h"
 
 namespace zoo::ZOO_ISA {
 
 // A program, prepared.
 class Stage {
  public:
-  // Small enough that a program's live values stay in L1; large enough to hide the dispatch.
-  static constexpr int64_t kBlockBytes = 2048;
-
   explicit Stage(const Program& program);
 
   int64_t rows() const { return rows_; }
   int64_t columns() const { return shape_.back(); }
+  // Roughly what running it on all its values takes, in the unit of `task_count`.
+  double work() const;
+  // Whether it is an input stage that only passes on float32, with neighbouring columns.
+  bool is_plain() const { return is_plain_; }
 
   // A program's reductions keep partial results in `slots`. Tasks that run at the same time may
   // share a slot only if they cover different columns.
   size_t partial_bytes(int64_t slots) const { return slots * slot_floats() * sizeof(float); }
-  void clear_partials(std::byte* partials, int64_t slots) const;
+  void clear_partials(std::byte* partials, Span slots) const;
   void store_reductions(Arguments arguments, const std::byte* partials, int64_t slots) const;
 
  private:
   friend class Cursor;
 
-  struct Step {
-    Op op;
-    DType dtype;
-    int argument;
-    int a, b, c;      // The steps whose values it takes.
-    int home;         // The block that holds its own value, or its place among the reductions.
-    bool is_kept;     // Its value is the same for many blocks, so nothing else uses its home.
-    bool feeds_next;  // The next step stores its value, so it may be computed in place.
-    int64_t row_stride, column_stride;
-    std::vector<int64_t> outer_strides;
-    float real;
-    int64_t integer;
+  // How a site's place follows from a block's first row and column, in bytes.
+  struct Steps {
+    int64_t by_row, by_column, row_stride, ahead;
+    bool is_home;
   };
 
-  // For each column: the count, a pivot near the mean, and the sums of (x - pivot) and its square.
-  static constexpr int kPartials = 4;
-  int64_t slot_floats() const { return reductions_ * kPartials * round_up(columns(), kLineFloats); }
+  int64_t partial_pitch() const { return round_up(columns(), kLineFloats); }
+  int64_t slot_floats() const { return schedule_.partial_rows * partial_pitch(); }
+  void store_reduction(const Schedule::Reduction& reduction, float* out, const float* partials,
+                       int64_t slots, Span own) const;
 
   std::vector<int64_t> shape_;
-  std::vector<Step> steps_;
-  int64_t rows_ = 1;
-  int reductions_ = 0;
-  bool is_integer_;
+  Schedule schedule_;
+  std::vector<Steps> steps_;
+  int64_t rows_ = 1, home_bytes_;
+  int kernel_site_ = -1;
+  bool is_integer_, is_plain_;
 };
 
 // One task's way through a stage.
@@ -63,7 +59,7 @@ class Cursor {
   // Runs the program on a region. It receives from, or emits to, rows of `stride` floats at `data`.
   void run(Span rows, Span columns, float* data = nullptr, int64_t stride = 0);
 
-  // Where an input stage that only passes on float32 has this region, if in even rows; or null.
+  // Where a plain stage has this region, if in even rows; or null.
   Strided<const float> locate_plain(Span rows, Span columns);
 
   // Queues the memory that running on this region will touch, where that is in even rows.
@@ -75,11 +71,7 @@ class Cursor {
     float* data;
     int64_t stride;
   };
-  // A line more than a block, so that neighbours start in different cache sets.
-  struct alignas(64) Home {
-    std::byte bytes[Stage::kBlockBytes + 64];
-  };
-  // What a kept step's home holds.
+  // What a gather last put in its home.
   struct Contents {
     const void* source;
     int64_t rows, columns;
@@ -91,40 +83,47 @@ class Cursor {
 
   const Stage& stage_;
   Arguments arguments_;
-  float* partials_;
-  int64_t outer_ = -1;
-  int64_t offsets_[Program::kMaxLength];
-  Contents contents_[Program::kMaxLength];
-  Home* homes_;
+  int64_t outer_ = 0;
+  std::byte* origins_[Schedule::kMostPlaces];
+  Contents contents_[Schedule::kMostPlaces];
 };
 
 // A kernel whose tasks hand their results to an output stage, the last of its stages.
 class StagedKernel : public Kernel {
  protected:
+  // Which tasks are neighbours, and so mostly run on one thread: those of a slot, or of a part.
+  enum class Order { by_slot, by_part };
+
   explicit StagedKernel(const KernelSpec& spec) : output_(spec.stages.back()) {}
 
   // Fixes the tasks: `slots` groups of rows, each cut into `parts` by columns.
-  void divide(int64_t slots, int64_t parts) {
+  void divide(int64_t slots, int64_t parts, Order order = Order::by_slot) {
     slots_ = slots;
     parts_ = parts;
+    order_ = order;
     partials_ = reserve(output_.partial_bytes(slots));
   }
 
   // Calls body(slot, part, cursor) for each task, then completes the stage's reductions.
   template <class Body>
   void run_divided(Arguments arguments, std::byte* workspace, const Body& body) const {
-    output_.clear_partials(workspace + partials_, slots_);
+    std::byte* partials = workspace + partials_;
+    if (parts_ > 1) output_.clear_partials(partials, {0, slots_});
     parallel_for(slots_ * parts_, [&](int64_t task) {
-      Cursor cursor(output_, arguments, workspace + partials_, task % slots_);
-      body(task % slots_, task / slots_, cursor);
+      const bool is_by_slot = order_ == Order::by_slot;
+      const int64_t slot = is_by_slot ? task / parts_ : task % slots_;
+      if (parts_ == 1) output_.clear_partials(partials, {slot, 1});
+      Cursor cursor(output_, arguments, partials, slot);
+      body(slot, is_by_slot ? task % parts_ : task / slots_, cursor);
     });
-    output_.store_reductions(arguments, workspace + partials_, slots_);
+    output_.store_reductions(arguments, partials, slots_);
   }
 
   Stage output_;
 
  private:
   int64_t slots_ = 0, parts_ = 0;
+  Order order_ = Order::by_slot;
   size_t partials_ = 0;
 };
 
