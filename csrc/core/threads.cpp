@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -43,24 +44,34 @@ class FlushDenormals {
   const uint64_t saved_ = float_mode();
 };
 
-// Spins until `ready`, for long enough to bridge the gap between two kernels.
+// Spins until `ready`, for long enough to bridge the gap between two kernels, or two steps. After
+// the first moments it lets any other thread that wants the core go ahead.
 template <class Ready>
 bool spin_until(const Ready& ready) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-  do {
+  using namespace std::chrono;
+  if (ready()) return true;
+  const auto start = steady_clock::now();
+  for (;;) {
     for (int i = 0; i < 32; ++i) {
       if (ready()) return true;
       relax();
     }
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
+    const auto waited = steady_clock::now() - start;
+    if (waited > milliseconds(1)) return false;
+    if (waited > microseconds(100)) std::this_thread::yield();
+  }
 }
 
+// Each thread has a run of neighbouring tasks, the same run from kernel to kernel and from step to
+// step, so what it wrote is in its own cache when it is next read. A thread that has finished
+// takes tasks from the far ends of the others' runs, so none waits for one that is late or asleep.
 class Pool {
  public:
-  explicit Pool(int threads) {
+  using Task = void (*)(const void*, int64_t);
+
+  explicit Pool(int threads) : runs_(threads) {
     try {
-      for (int i = 1; i < threads; ++i) workers_.emplace_back([this] { serve(); });
+      for (int i = 1; i < threads; ++i) workers_.emplace_back([this, i] { serve(i); });
     } catch (...) {
       stop();
       throw;
@@ -69,39 +80,86 @@ class Pool {
 
   ~Pool() { stop(); }
 
-  void run(int64_t count, void (*task)(const void*, int64_t), const void* context) {
-    count_ = count;
-    task_ = task;
-    context_ = context;
-    unfinished_ = count;
-    unclaimed_ = count;
+  void run(int64_t count, Task task, const void* context) {
+    Job job = job_.load(relaxed);
+    ++job.number;
+    job.pieces = std::min(count, kLongestRun * threads());
+    count_.store(count, relaxed);
+    task_.store(task, relaxed);
+    context_.store(context, relaxed);
+    unfinished_.store(job.pieces, relaxed);
+    job_ = job;
     if (sleepers_ > 0) wake();
-    work();
+    work(job, 0);
     while (!spin_until([this] { return unfinished_ == 0; })) std::this_thread::yield();
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
 
  private:
-  void work() {
-    // The job is read only after a claim, so a worker that wakes late never sees a stale one.
-    for (int64_t left = unclaimed_; left > 0;) {
-      if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-      try {
-        task_(context_, count_ - left);
-      } catch (...) {
-        std::lock_guard lock(mutex_);
-        error_ = std::current_exception();
+  static constexpr auto relaxed = std::memory_order_relaxed;
+  static constexpr int64_t kLongestRun = 255;
+
+  // A piece is one task, or several where there are more than the runs can count.
+  struct Job {
+    uint64_t number : 44, pieces : 20;
+  };
+  // How many of a run's pieces have been taken from each end. It counts for one job only.
+  struct Taken {
+    uint64_t job : 48, first : 8, last : 8;
+  };
+  struct alignas(128) Run {
+    std::atomic<Taken> taken{};
+  };
+
+  int64_t threads() const { return int64_t(runs_.size()); }
+  int64_t start_of_run(Job job, int64_t thread) const {
+    return (thread * int64_t(job.pieces) + threads() - 1) / threads();
+  }
+
+  // One of the pieces in `owner`'s run, or -1. A thread that comes late for a job gets none.
+  int64_t claim(Job job, int64_t owner, bool is_owner) {
+    const int64_t start = start_of_run(job, owner), end = start_of_run(job, owner + 1);
+    if (start == end) return -1;
+    for (Taken seen = runs_[owner].taken; seen.job <= job.number;) {
+      Taken next = seen.job == job.number ? seen : Taken{job.number, 0, 0};
+      if (int64_t(next.first + next.last) == end - start) break;
+      const int64_t piece = is_owner ? start + int64_t(next.first++) : end - int64_t(++next.last);
+      if (runs_[owner].taken.compare_exchange_weak(seen, next)) return piece;
+    }
+    return -1;
+  }
+
+  void work(Job job, int64_t thread) {
+    if (start_of_run(job, thread) == start_of_run(job, thread + 1)) return;
+    for (int64_t i = 0; i < threads(); ++i) {
+      int64_t done = 0;
+      for (int64_t piece; (piece = claim(job, (thread + i) % threads(), i == 0)) >= 0; ++done) {
+        run_piece(piece, job.pieces);
       }
-      --unfinished_;
-      left = unclaimed_;
+      if ((done ? unfinished_ -= done : unfinished_.load()) == 0) return;
+      if (job_.load(relaxed).number != job.number) return;
     }
   }
 
-  void serve() {
+  // The job is read only after a claim, which keeps it from ending.
+  void run_piece(int64_t piece, int64_t pieces) {
+    const int64_t count = count_.load(relaxed);
+    try {
+      for (int64_t i = piece * count / pieces; i < (piece + 1) * count / pieces; ++i) {
+        task_.load(relaxed)(context_.load(relaxed), i);
+      }
+    } catch (...) {
+      std::lock_guard lock(mutex_);
+      error_ = std::current_exception();
+    }
+  }
+
+  void serve(int thread) {
     const FlushDenormals flush;
-    const auto called = [this] { return unclaimed_ > 0 || stopping_; };
+    Job job{};
+    const auto called = [&] { return job_.load().number != job.number || stopping_; };
     while (!stopping_) {
-      work();
+      work(job = job_, thread);
       if (spin_until(called)) continue;
       std::unique_lock lock(mutex_);
       ++sleepers_;
@@ -121,13 +179,14 @@ class Pool {
     for (auto& worker : workers_) worker.join();
   }
 
-  int64_t count_ = 0;
-  void (*task_)(const void*, int64_t) = nullptr;
-  const void* context_ = nullptr;
-  alignas(64) std::atomic<int64_t> unclaimed_ = 0;
-  alignas(64) std::atomic<int64_t> unfinished_ = 0;
+  std::vector<Run> runs_;
+  alignas(128) std::atomic<Job> job_{};
+  std::atomic<int64_t> count_ = 0;
+  std::atomic<Task> task_ = nullptr;
+  std::atomic<const void*> context_ = nullptr;
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
+  alignas(128) std::atomic<int64_t> unfinished_ = 0;
   std::exception_ptr error_;
   std::mutex mutex_;
   std::condition_variable wakeup_;

@@ -26,7 +26,8 @@ class TaskLog {
 void run_tasks(int64_t count, void (*run)(const void* context, int64_t task), const void* context);
 
 // Calls body(task) for each task below `count`, and waits. Any thread may take any task, so a
-// result must depend on the task's number alone. Denormals are flushed meanwhile.
+// result must depend on the task's number alone. A thread mostly gets the same run of neighbouring
+// tasks each time, so number them in the order of their data. Denormals are flushed meanwhile.
 template <class Body>
 void parallel_for(int64_t count, const Body& body) {
   run_tasks(

@@ -49,7 +49,7 @@ struct Shares {
   Shares(int64_t total, int64_t wanted, int64_t unit = 1)
       : total(total),
         unit(unit),
-        units(divide_up(total, unit)),
+        units(std::max<int64_t>(divide_up(total, unit), 1)),
         count(std::clamp<int64_t>(wanted, 1, units)),
         size(std::min(total, divide_up(units, count) * unit)) {}
 
@@ -111,6 +111,18 @@ ZOO_INLINE void down(int64_t rows, const Body& body) {
 template <class V>
 ZOO_INLINE void add_to(float* total, const V (&chains)[4]) {
   store(total, load<V>(total) + ((chains[0] + chains[1]) + (chains[2] + chains[3])));
+}
+
+// Combines a vector's lanes into one value. `combine` takes floats, and vectors of four.
+template <class Combine>
+ZOO_INLINE float fold_lanes(Vec values, const Combine& combine) {
+  using Four = float __attribute__((vector_size(16)));
+  Four four = {values[0], values[1], values[2], values[3]};
+  ZOO_UNROLL for (int i = 4; i < kLanes; i += 4) {
+    four = combine(four, Four{values[i], values[i + 1], values[i + 2], values[i + 3]});
+  }
+  four = combine(four, Four{four[2], four[3], four[2], four[3]});
+  return combine(float(four[0]), float(four[1]));
 }
 
 // Copies whole vectors, so it may run past both ends by less than one.

@@ -20,7 +20,8 @@ ZOO_INLINE void dots(int64_t depth, const float* left, int64_t left_stride, cons
   ZOO_UNROLL for (int i = 0; i < kRows; ++i) {
     ZOO_UNROLL for (int j = 0; j < kColumns; ++j) {
       float& result = out[i * out_stride + j];
-      result = (accumulate ? result : 0) + fold_lanes(sums[i][j], [](auto a, auto b) { return a + b; });
+      result =
+          (accumulate ? result : 0) + fold_lanes(sums[i][j], [](auto a, auto b) { return a + b; });
     }
   }
   for (; k < depth; ++k) {

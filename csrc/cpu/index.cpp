@@ -19,7 +19,8 @@ class Indexed : public Kernel {
         rows_(spec.get("sizes", 0) * count_),
         strides_(spec.list("index_strides")) {}
 
-  // Calls visit(position in table, position in picked) for some of picked's rows, in order.
+  // Calls visit(position in table, position in picked, size) for each run of neighbouring values
+  // in some of picked's rows, in order.
   template <class Visit>
   void walk(const void* indices, Span rows, const Visit& visit) const {
     for (int64_t row = rows.start; row < rows.end(); ++row) {
@@ -29,9 +30,13 @@ class Indexed : public Kernel {
       const int64_t run = strides_[2] == 0 ? inner_ : 1;
       for (int64_t start = 0; start < inner_; start += run) {
         const int64_t base = (outer * length_ + checked(index[start * strides_[2]])) * inner_;
-        for (int64_t i = start; i < start + run; ++i) visit(base + i, row * inner_ + i);
+        visit(base + start, row * inner_ + start, run);
       }
     }
+  }
+
+  int64_t tasks(int64_t per_thread) const {
+    return task_count(8. * double(rows_) * double(inner_ + 16), per_thread);
   }
 
   DType dtype_;
@@ -46,45 +51,73 @@ class Indexed : public Kernel {
   std::vector<int64_t> strides_;
 };
 
+template <class T>
+ZOO_INLINE void copy_run(T* to, const T* from, int64_t size) {
+  size == 1 ? void(*to = *from) : void(std::copy_n(from, size, to));
+}
+
 // Arguments: table, indices, picked.
 class Gather : public Indexed {
  public:
-  explicit Gather(const KernelSpec& spec) : Indexed(spec), blocks_(rows_, (32 << 10) / inner_) {}
+  explicit Gather(const KernelSpec& spec) : Indexed(spec), blocks_(rows_, tasks(8)) {}
 
   void run(Arguments arguments, std::byte*) const override {
     with_type(dtype_, [&]<class T>(T) {
       const T* table = static_cast<const T*>(arguments[0]);
       T* picked = static_cast<T*>(arguments[2]);
       parallel_for(blocks_.count, [&](int64_t task) {
-        walk(arguments[1], blocks_[task],
-             [&](int64_t from, int64_t to) { picked[to] = table[from]; });
+        walk(arguments[1], blocks_[task], [&](int64_t from, int64_t to, int64_t size) {
+          copy_run(picked + to, table + from, size);
+        });
       });
     });
   }
 
  private:
-  Blocks blocks_;
+  Shares blocks_;
 };
 
-// Arguments: picked, indices, table. One thread does it all, so repeated indices have an order.
+// Arguments: picked, indices, table. Each task owns a part of the table, and passes over all the
+// indices that could reach it, so repeated indices have an order.
 class Scatter : public Indexed {
  public:
-  explicit Scatter(const KernelSpec& spec) : Indexed(spec), accumulate_(spec.get("accumulate")) {}
+  explicit Scatter(const KernelSpec& spec)
+      : Indexed(spec),
+        accumulate_(spec.get("accumulate")),
+        outer_(spec.get("sizes", 0), tasks(1)),
+        // Passing over an index must cost much less than moving its run.
+        targets_(length_,
+                 std::min(tasks(1) / outer_.count, spec.get("index_strides", 2) ? 1 : inner_ / 4)) {
+  }
 
   void run(Arguments arguments, std::byte*) const override {
     with_type(dtype_, [&]<class T>(T) {
-      using Sum = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
-      const T* picked = static_cast<const T*>(arguments[0]);
-      T* table = static_cast<T*>(arguments[2]);
-      walk(arguments[1], {0, rows_}, [&](int64_t to, int64_t from) {
-        table[to] = accumulate_ ? convert<T>(convert<Sum>(table[to]) + convert<Sum>(picked[from]))
-                                : picked[from];
+      parallel_for(outer_.count * targets_.count, [&](int64_t task) {
+        scatter(static_cast<const T*>(arguments[0]), arguments[1], static_cast<T*>(arguments[2]),
+                outer_[task / targets_.count], targets_[task % targets_.count]);
       });
     });
   }
 
  private:
+  template <class T>
+  void scatter(const T* picked, const void* indices, T* table, Span outer, Span targets) const {
+    using Sum = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
+    // The targets are divided only where a task has one outer position.
+    const int64_t first = (outer.start * length_ + targets.start) * inner_;
+    const int64_t end = ((outer.end() - 1) * length_ + targets.end()) * inner_;
+    const Span rows{outer.start * count_, outer.size * count_};
+    walk(indices, rows, [&](int64_t to, int64_t from, int64_t size) {
+      if (to < first || to >= end) return;
+      if (!accumulate_) return copy_run(table + to, picked + from, size);
+      for (int64_t i = 0; i < size; ++i) {
+        table[to + i] = convert<T>(convert<Sum>(table[to + i]) + convert<Sum>(picked[from + i]));
+      }
+    });
+  }
+
   bool accumulate_;
+  Shares outer_, targets_;
 };
 
 }  // namespace

@@ -3,6 +3,8 @@
 // A task packs its part of the second factor a piece at a time, and multiplies its first band of
 // rows by each piece while that is in L1 and the next is on its way from memory. Further bands
 // find the pieces packed. So a small batch streams the weights once, and a large one its rows.
+#include <tuple>
+
 #include "cpu/dots.h"
 #include "cpu/gemm.h"
 #include "cpu/kernels.h"
@@ -92,7 +94,8 @@ class Matmul : public StagedKernel {
     // In multiply-adds, for one value.
     constexpr double kPacking = 12, kReading = 4;
     const auto work = [&](int64_t height, int64_t width) {
-      return double(depth) * (double(height * width) + kPacking * double(width) + kReading * double(height));
+      return double(depth) *
+             (double(height * width) + kPacking * double(width) + kReading * double(height));
     };
     const double all = double(batch) * work(rows, columns) + output_.work();
     const int64_t threads = std::min<int64_t>(task_count(all), thread_count());
@@ -120,7 +123,8 @@ class Matmul : public StagedKernel {
   void compute(Span rows, Span columns, Factor& first, Factor& second, Cursor& output) const {
     const Blocks bands(rows.size, band_rows_, kTileRows);
     const Blocks pieces(columns.size, piece_columns_, kPanel);
-    const int64_t stride = columns.size > 64 ? spread(columns.size) : round_up(columns.size, kLanes);
+    const int64_t stride =
+        columns.size > 64 ? spread(columns.size) : round_up(columns.size, kLanes);
     const bool keeps_pieces = bands.count > 1, keeps_sums = depth_.count > 1;
     const int64_t packed_columns = round_up(keeps_pieces ? columns.size : pieces.size, kPanel);
     const auto [left, right, packed, result] =

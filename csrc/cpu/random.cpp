@@ -11,7 +11,7 @@ namespace {
 class Random : public Kernel {
  public:
   explicit Random(const KernelSpec& spec)
-      : blocks_(spec.get("count"), 16 << 10),
+      : blocks_(spec.get("count"), task_count(32. * double(spec.get("count"))), kLineFloats),
         first_(spec.get("first")),
         is_integer_(spec.get("integer")) {}
 
@@ -20,21 +20,25 @@ class Random : public Kernel {
     const uint64_t seed = state[0], counter = state[1];
     parallel_for(blocks_.count, [&](int64_t task) {
       const Span span = blocks_[task];
-      auto* integers = static_cast<int64_t*>(arguments[1]);
-      auto* reals = static_cast<float*>(arguments[1]);
-      for (int64_t i = span.start; i < span.end(); ++i) {
-        const uint64_t bits = math::random_bits(seed, counter, first_ + i);
-        if (is_integer_) {
-          integers[i] = int64_t(bits >> 1);
-        } else {
-          reals[i] = math::uniform(bits);
-        }
-      }
+      is_integer_ ? draw_integers(seed, counter, span, static_cast<int64_t*>(arguments[1]))
+                  : draw_reals(seed, counter, span, static_cast<float*>(arguments[1]));
     });
   }
 
  private:
-  Blocks blocks_;
+  void draw_integers(uint64_t seed, uint64_t counter, Span span, int64_t* out) const {
+    for (int64_t i = span.start, first = first_; i < span.end(); ++i) {
+      out[i] = int64_t(math::random_bits(seed, counter, first + i) >> 1);
+    }
+  }
+
+  void draw_reals(uint64_t seed, uint64_t counter, Span span, float* out) const {
+    for (int64_t i = span.start, first = first_; i < span.end(); ++i) {
+      out[i] = math::uniform(math::random_bits(seed, counter, first + i));
+    }
+  }
+
+  Shares blocks_;
   int64_t first_;  // The first element's position in the draw.
   bool is_integer_;
 };

@@ -138,7 +138,8 @@ ZOO_INLINE void add_down(Where at, int which, const Term& term) {
   }
   std::byte* sums = at.sums(which, 0);
   ZOO_EACH(j, T::kAcross) {
-    store(sums + j * sizeof(totals[j]), totals[j] + load<typename T::V>(sums + j * sizeof(totals[j])));
+    store(sums + j * sizeof(totals[j]),
+          totals[j] + load<typename T::V>(sums + j * sizeof(totals[j])));
   }
 }
 

@@ -85,7 +85,8 @@ void Cursor::seek(int64_t outer) {
   outer_ = outer;
   const auto& sites = stage_.schedule_.sites;
   for (size_t i = 0; i < sites.size(); ++i) {
-    if (sites[i].kind == Site::tensor) origins_[i] = static_cast<std::byte*>(arguments_[sites[i].index]);
+    if (sites[i].kind == Site::tensor)
+      origins_[i] = static_cast<std::byte*>(arguments_[sites[i].index]);
   }
   for (int d = int(stage_.shape_.size()) - 3; d >= 0; --d) {
     const int64_t index = outer % stage_.shape_[d];
@@ -136,7 +137,8 @@ Strided<const float> Cursor::locate_plain(Span rows, Span columns) {
 void Cursor::announce(Span rows, Span columns, Lookahead& lookahead) const {
   if (stage_.shape_.size() > 2) return;
   for (const Site& site : stage_.schedule_.sites) {
-    if (site.kind != Site::tensor || site.row_stride < columns.size || site.column_stride > 2) continue;
+    if (site.kind != Site::tensor || site.row_stride < columns.size || site.column_stride > 2)
+      continue;
     const int64_t size = size_of(site.dtype);
     const int64_t first = rows.start * site.row_stride + columns.start * site.column_stride;
     lookahead.add(static_cast<std::byte*>(arguments_[site.index]) + first * size,

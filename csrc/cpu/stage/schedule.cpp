@@ -12,19 +12,31 @@ using Pass = Schedule::Pass;
 // Narrower rows would leave a chain's tiles nearly empty. A pass takes a block as one long row.
 constexpr int64_t kFewestColumns = 8;
 
+// A rectifier's gradient is the same whether it looks at the result or at the argument.
+Program simplified(Program program) {
+  for (Instruction& code : program.code) {
+    if (code.op != Op::relu_backward && code.op != Op::relu6_backward) continue;
+    const Instruction& result = program.code[code.inputs[1]];
+    const bool is_own = result.op == (code.op == Op::relu_backward ? Op::relu : Op::relu6);
+    // What a load points to may have been overwritten since.
+    if (is_own && program.code[result.inputs[0]].op != Op::load) code.inputs[1] = result.inputs[0];
+  }
+  return program;
+}
+
 class Scheduler {
  public:
-  Scheduler(const Program& program, Schedule& schedule)
-      : program_(program),
+  Scheduler(Program program, Schedule& schedule)
+      : program_(std::move(program)),
         out_(schedule),
-        values_(program.code.size()),
-        own_type_(program.is_integer ? DType::int64 : DType::float32),
-        is_wide_(!program.is_integer && program.shape.back() >= kFewestColumns) {
+        values_(program_.code.size()),
+        own_type_(program_.is_integer ? DType::int64 : DType::float32),
+        is_wide_(!program_.is_integer && program_.shape.back() >= kFewestColumns) {
     for (int i = 0; i < length(); ++i) {
-      for (int input : program.code[i].inputs) values_[input].last_use = i;
+      for (int input : program_.code[i].inputs) values_[input].last_use = i;
     }
     for (; now_ < length(); ++now_) {
-      schedule_instruction(program.code[now_]);
+      schedule_instruction(program_.code[now_]);
       release_homes();
     }
     close_chain();
@@ -54,6 +66,7 @@ class Scheduler {
       case Op::moments:
         return schedule_reduction(code);
       default:
+        if (values_[now_].last_use < 0) return;
         if (!is_wide_ || !is_linkable(code.op)) return schedule_formula(code);
         if (!fold_deviation(code)) schedule_link(code.op, code.inputs);
     }
@@ -97,7 +110,8 @@ class Scheduler {
     if (values_[held_].last_use > now_) save_held();
     const auto find = [&](Form x, Form y) { return link_applying(op, takes_second, x, y); };
     Link link{};
-    if (inputs.size() > 1) link.y = operand(inputs[1], [&](Form y) { return find(Form::floats, y); });
+    if (inputs.size() > 1)
+      link.y = operand(inputs[1], [&](Form y) { return find(Form::floats, y); });
     const Form y = form_of(out_.sites[link.y]);
     if (!inputs.empty()) link.x = operand(inputs[0], [&](Form x) { return find(x, y); });
     link.code = find(form_of(out_.sites[link.x]), y);
@@ -129,7 +143,8 @@ class Scheduler {
     }
     hold(next.inputs[0]);
     const int x = operand(code.inputs[0], link_summing_deviations);
-    chain_.push_back({link_summing_deviations(form_of(out_.sites[x])), x, mean, add_reduction(next)});
+    chain_.push_back(
+        {link_summing_deviations(form_of(out_.sites[x])), x, mean, add_reduction(next)});
     ++now_;
     return true;
   }
@@ -246,7 +261,7 @@ class Scheduler {
     released_homes_.clear();
   }
 
-  const Program& program_;
+  const Program program_;
   Schedule& out_;
   std::vector<Value> values_;  // One for each instruction.
   const DType own_type_;
@@ -260,7 +275,7 @@ class Scheduler {
 
 Schedule::Schedule(const Program& program) {
   if (program.code.size() > Program::kMaxLength) throw std::logic_error("a program is too long");
-  Scheduler(program, *this);
+  Scheduler(simplified(program), *this);
 }
 
 }  // namespace zoo::ZOO_ISA
