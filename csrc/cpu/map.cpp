@@ -9,7 +9,7 @@ class Map : public StagedKernel {
  public:
   explicit Map(const KernelSpec& spec) : StagedKernel(spec) {
     // Sums lose digits in a long slot, so there are more of those than threads need.
-    constexpr int64_t kMostSummed = 4096, kFewestRows = 16, kColumnUnit = 8 * kLanes;
+    constexpr int64_t kMostSummed = 1024, kFewestRows = 16, kColumnUnit = 8 * kLanes;
     const int64_t rows = output_.rows(), tasks = task_count(output_.work());
     const int64_t fewest = output_.partial_bytes(1) ? divide_up(rows, kMostSummed) : 1;
     // Tasks of few rows would have as many partial sums as elements.

@@ -3,6 +3,7 @@
 A buffer is temporary unless it is in `lasting`: something outside the plan can see those.
 """
 
+import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
@@ -10,6 +11,8 @@ from collections.abc import Callable, Iterable, Set
 from zoo.engine import _core, dtypes
 from zoo.engine.graph import Expr, Node, Sink, Source, parts, replace, substitute
 from zoo.engine.memory import Buffer
+from zoo.engine.plan.nesting import nest
+from zoo.engine.plan.reshaping import reshaped_node, reshaped_sink
 
 # Results this small cost nothing to keep, so they may be computed as early as they can be.
 _SMALL = 4096
@@ -21,7 +24,7 @@ _LEAVES = {"load", "constant"}
 def fuse(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
     nodes = inline(drop_dead(nodes, lasting), lasting, _has_one_map_reader)
     nodes = drop_dead(merge(nodes, lasting), lasting)
-    return inline(nodes, lasting, _is_cheaper_than_memory)
+    return nest(inline(nodes, lasting, _is_cheaper_than_memory), lasting)
 
 
 def drop_dead(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
@@ -108,13 +111,17 @@ def _is_cheaper_than_memory(sink: Sink, readers: list[Node]) -> bool:
 def _with_value(reader: Node, writer: Node, sink: Sink) -> Node | None:
     """`reader` with the sink's expression in place of its loads, if they all match it."""
     buffer = sink.view.buffer
-    if (
-        reader.is_integer != writer.is_integer
-        or any(view.buffer is buffer for view in reader.reads + reader.writes)
-        or any(view.buffer is buffer and view != sink.view for view in reader.inputs())
-    ):
+    if reader.is_integer != writer.is_integer:
+        return None
+    if any(view.buffer is buffer for view in reader.reads + reader.writes):
         return None
     values = {sink.view: sink.expr}
+    for view in reader.inputs():
+        if view.buffer is buffer and view not in values:
+            reshaped = reshaped_sink(sink, view.shape) if view.size == sink.view.size else None
+            if not reshaped or reshaped.view != view:
+                return None
+            values[view] = reshaped.expr
     done: dict[Expr, Expr] = {}
     sources = [Source(loop, substitute(expr, values, done)) for loop, expr in reader.sources]
     sinks = [Sink(kind, view, substitute(expr, values, done)) for kind, view, expr in reader.sinks]
@@ -131,17 +138,21 @@ def merge(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
     """
     # A call cannot start until its tensors are filled, so those maps move up too.
     lasting = {*lasting, *(view.buffer for n in nodes if n.is_early for view in n.inputs())}
-    when: dict[Node, tuple[int, int]] = {}
+    when: dict[Node, tuple[int, float]] = {}
+    drawable: dict[Node, tuple[int, float]] = {}  # After what each random draw could be made.
     writer: dict[Buffer, Node] = {}
     readers: dict[Buffer, list[Node]] = defaultdict(list)
     calls: list[Node] = []
     for place, node in enumerate(nodes):
         host, time = replace(node), (place, place)
         inputs, outputs = node.inputs(), node.outputs()
-        if node.kernel == "map" or node.is_early:
-            awaited = [writer[view.buffer] for view in inputs + outputs if view.buffer in writer]
-            awaited += [reader for view in outputs for reader in readers[view.buffer]]
+        awaited = [writer[view.buffer] for view in inputs + outputs if view.buffer in writer]
+        awaited += [reader for view in outputs for reader in readers[view.buffer]]
+        if node.kernel == "random":
+            drawable[host] = max((when[other] for other in awaited), default=(-1, -1))
+        elif node.kernel == "map" or node.is_early:
             awaited += calls[-1:] if node.action else []
+            _draw_early(awaited, when, drawable)
             last = max(awaited, key=when.__getitem__, default=None)
             ready = when[last] if last else (-1, -1)
             hosts = [last] if last else []
@@ -163,6 +174,19 @@ def merge(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
     return sorted(when, key=when.__getitem__)
 
 
+def _draw_early(
+    awaited: list[Node], when: dict[Node, tuple[int, float]], drawable: dict[Node, tuple[int, float]]
+) -> None:
+    """Put a map's random draws just before its last other input, whose kernel can then host it."""
+    draws = [node for node in awaited if node in drawable]
+    others = [when[node] for node in awaited if node not in drawable]
+    if draws and others:
+        group, place = max(others)
+        for draw in draws:
+            if drawable[draw] < (group, place - 0.5) < when[draw]:
+                when[draw] = (group, place - 0.5)
+
+
 def _costs_no_memory(sink: Sink, lasting: Set[Buffer]) -> bool:
     return sink.kind != "store" or sink.view.buffer in lasting or sink.view.size <= _SMALL
 
@@ -172,8 +196,16 @@ def _absorb(host: Node, guest: Node) -> bool:
     if not host.loop or not guest.loop or host.is_integer != guest.is_integer:
         return False
     columns = {host.loop.columns, guest.loop.columns} - {None}
-    if host.loop.shape != guest.loop.shape or len(columns) > 1:
+    if math.prod(host.loop.shape) != math.prod(guest.loop.shape) or len(columns) > 1:
         return False
+    if host.loop.shape != guest.loop.shape:
+        if fitted := reshaped_node(guest, host.loop.shape):
+            return _absorb(host, fitted)
+        fitted = reshaped_node(host, guest.loop.shape)
+        if not fitted or not _absorb(fitted, guest):
+            return False
+        host.sinks, host.loop = fitted.sinks, fitted.loop
+        return True
     # They may share a buffer only element for element, through one and the same view.
     values = {sink.view: sink.expr for sink in host.sinks if _can_forward(host, sink)}
     for made in host.outputs():
