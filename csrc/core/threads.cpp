@@ -44,22 +44,18 @@ class FlushDenormals {
   const uint64_t saved_ = float_mode();
 };
 
-// Spins until `ready`, for long enough to bridge the gap between two kernels, or two steps. After
-// the first moments it lets any other thread that wants the core go ahead.
+// Spins until `ready`, for long enough to bridge the gap between two kernels, or two steps.
 template <class Ready>
 bool spin_until(const Ready& ready) {
-  using namespace std::chrono;
   if (ready()) return true;
-  const auto start = steady_clock::now();
-  for (;;) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(400);
+  do {
     for (int i = 0; i < 32; ++i) {
       if (ready()) return true;
       relax();
     }
-    const auto waited = steady_clock::now() - start;
-    if (waited > milliseconds(1)) return false;
-    if (waited > microseconds(100)) std::this_thread::yield();
-  }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
 }
 
 // Each thread has a run of neighbouring tasks, the same run from kernel to kernel and from step to

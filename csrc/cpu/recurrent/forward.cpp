@@ -9,11 +9,14 @@ class Recurrent : public RecurrentKernel {
  public:
   explicit Recurrent(const KernelSpec& spec)
       : RecurrentKernel(spec),
-        input_weight_(plan_packing(inputs, true)),
-        hidden_weight_(plan_packing(hidden, true)),
-        bias_(reserve(pitch_ * sizeof(float))),
         // Enough rows to pay for reading the input's weights, and few enough to stay in cache.
-        stretches_(steps, divide_up(30, sequences_.size)) {
+        stretches_(steps, divide_up(30, sequences_.size)),
+        input_weight_(plan_packing(inputs, units_, true, steps * sequences_.size > kFewRows)),
+        // The GEMM tile needs more rows than this to keep the multipliers busy.
+        hidden_weight_(
+            plan_packing(hidden, units_, true, input_weight_.floats && sequences_.size > 2)),
+        bias_(reserve(pitch_ * sizeof(float))),
+        sums_(reserve(batch * stretches_.size * pitch_ * sizeof(float))) {
     kept_bytes = training ? steps * batch * pitch_ * sizeof(float) : 0;
   }
 
@@ -29,62 +32,88 @@ class Recurrent : public RecurrentKernel {
         bias[hidden_slot(gate) * slot_ + i] += tensors.biases[(gates + gate) * hidden + i];
       }
     }
-    std::copy_n(tensors.state, states * batch * hidden, tensors.final_state);
-    parallel_for(sequences_.count,
-                 [&](int64_t task) { follow(sequences_[task], tensors, bias, workspace); });
+    for_each_step(steps, [&](int64_t time, int64_t group, int64_t block) {
+      const Task task{tensors, workspace, sequences_[group], units_[block], block};
+      const int64_t within = time % stretches_.size;
+      float* sums = reinterpret_cast<float*>(workspace + sums_) +
+                    task.own.start * stretches_.size * pitch_ + task.units.start;
+      if (time == 0) copy_state(task, states - 1, tensors.state + (states - 1) * batch * hidden);
+      if (within == 0) take_inputs(task, stretches_[time / stretches_.size], sums);
+      take_step(task, time, sums + within * task.own.size * pitch_, bias + task.units.start);
+      if (time + 1 == steps) copy_state(task, 0, hidden_before(tensors, steps, 0));
+    });
   }
 
  private:
-  void follow(Span own, const RecurrentTensors& tensors, const float* bias,
-              std::byte* workspace) const {
-    const int64_t most = stretches_.size * own.size, stride = spread(inputs);
-    const auto [given, sums] = scratch(most * stride, most * pitch_);
-    for (int64_t stretch = 0; stretch < stretches_.count; ++stretch) {
-      const Span times = stretches_[stretch];
-      for (int64_t i = 0; i < times.size; ++i) {
-        copy_rows(given + i * own.size * stride, stride, input_at(tensors, times.start + i, own),
-                  inputs, own.size, inputs);
-      }
-      for (int64_t gate = 0; gate < gates; ++gate) {
-        multiply_gate(input_weight_, workspace, gate, times.size * own.size, {given, stride, 1},
-                      sums + gate * slot_, pitch_, false);
-      }
-      for (int64_t i = 0; i < times.size; ++i) {
-        take_step(times.start + i, own, tensors, sums + i * own.size * pitch_, bias, workspace);
-      }
+  struct Task {
+    const RecurrentTensors& tensors;
+    std::byte* workspace;
+    Span own, units;
+    int64_t block;
+  };
+
+  // The task's part of one of the final states.
+  void copy_state(const Task& task, int64_t state, const float* from) const {
+    const int64_t first = task.own.start * hidden + task.units.start;
+    copy_rows(task.tensors.final_state + state * batch * hidden + first, hidden, from + first,
+              hidden, task.own.size, task.units.size);
+  }
+
+  const float* input_at(const Task& task, int64_t time) const {
+    return task.tensors.input + (time * batch + task.own.start) * inputs;
+  }
+
+  void weigh(const Task& task, const Packed& packed, const float* weight, int64_t gate,
+             int64_t rows, Left left, float* sums, bool accumulate,
+             Lookahead* lookahead = nullptr) const {
+    if (packed.floats) {
+      return multiply_gate(packed, task.workspace, task.block, gate, rows, left, sums, pitch_,
+                           accumulate, lookahead);
     }
-    std::copy_n(hidden_before(tensors, steps, own.start), own.size * hidden,
-                tensors.final_state + own.start * hidden);
+    const float* own = weight + (gate * hidden + task.units.start) * packed.depth;
+    multiply_rows(rows, task.units.size, packed.depth, {left.data, left.row_stride, 1},
+                  {own, packed.depth, 1}, {sums, pitch_, 1}, accumulate);
   }
 
-  const float* input_at(const RecurrentTensors& tensors, int64_t time, Span own) const {
-    return tensors.input + (time * batch + own.start) * inputs;
-  }
-
-  void take_step(int64_t time, Span own, const RecurrentTensors& tensors, float* sums,
-                 const float* bias, std::byte* workspace) const {
-    const float* previous = hidden_before(tensors, time, own.start);
-    float* rows = training ? row(tensors.kept, time, own.start) : sums;
-    float* output = tensors.output + (time * batch + own.start) * hidden;
-    float* memory = tensors.final_state + ((states - 1) * batch + own.start) * hidden;
-    Lookahead lookahead;
-    if (training) lookahead.add(rows, own.size * pitch_ * sizeof(float));
-    lookahead.add(output, own.size * hidden * sizeof(float));
-    lookahead.add(input_at(tensors, time + 1, own), own.size * inputs * sizeof(float));
+  void take_inputs(const Task& task, Span times, float* sums) const {
+    const int64_t size = task.own.size, stride = spread(inputs);
+    float* given = scratch(times.size * size * stride)[0];
+    for (int64_t i = 0; i < times.size; ++i) {
+      copy_rows(given + i * size * stride, stride, input_at(task, times.start + i), inputs, size,
+                inputs);
+    }
     for (int64_t gate = 0; gate < gates; ++gate) {
-      multiply_gate(hidden_weight_, workspace, gate, own.size, {previous, hidden, 1},
-                    sums + hidden_slot(gate) * slot_, pitch_, hidden_slot(gate) == gate,
-                    &lookahead);
+      weigh(task, input_weight_, task.tensors.input_weight, gate, times.size * size,
+            {given, stride, 1}, sums + gate * slot_, false);
+    }
+  }
+
+  void take_step(const Task& task, int64_t time, float* sums, const float* bias) const {
+    const auto& [tensors, workspace, own, units, block] = task;
+    const float* previous = hidden_before(tensors, time, own.start);
+    float* rows = training ? row(tensors.kept, time, own.start) + units.start : sums;
+    float* output = tensors.output + (time * batch + own.start) * hidden + units.start;
+    float* memory = tensors.final_state + ((states - 1) * batch + own.start) * hidden + units.start;
+    Lookahead lookahead;
+    if (units_.count == 1) {  // Or these would fetch what other threads are about to write.
+      if (training) lookahead.add(rows, own.size * pitch_ * sizeof(float));
+      lookahead.add(output, own.size * hidden * sizeof(float));
+    }
+    lookahead.add(input_at(task, time + 1), own.size * inputs * sizeof(float));
+    for (int64_t gate = 0; gate < gates; ++gate) {
+      weigh(task, hidden_weight_, tensors.hidden_weight, gate, own.size, {previous, hidden, 1},
+            sums + hidden_slot(gate) * slot_, hidden_slot(gate) == gate, &lookahead);
     }
     for (int64_t i = 0; i < own.size; ++i) {
-      const Step step{hidden, slot_, rows + i * pitch_, previous + i * hidden, memory + i * hidden};
+      const Step step{units.size, slot_, rows + i * pitch_, previous + i * hidden + units.start,
+                      memory + i * hidden};
       advance(cell, step, sums + i * pitch_, bias, output + i * hidden);
     }
   }
 
-  Packed input_weight_, hidden_weight_;
-  size_t bias_;
   Blocks stretches_;
+  Packed input_weight_, hidden_weight_;
+  size_t bias_, sums_;
 };
 
 }  // namespace

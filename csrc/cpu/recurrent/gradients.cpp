@@ -10,64 +10,80 @@ class InputGrad : public RecurrentKernel {
  public:
   explicit InputGrad(const KernelSpec& spec)
       : RecurrentKernel(spec),
-        input_weight_(plan_packing(inputs, false)),
-        hidden_weight_(plan_packing(hidden, false)),
+        input_weight_(plan_packing(hidden, Blocks(inputs, inputs), false)),
+        hidden_weight_(plan_packing(hidden, units_, false)),
+        carried_(reserve(batch * spread(hidden) * sizeof(float))),
         // Smaller steps leave the input's gradient until they are all done.
-        is_tall_(sequences_.size >= 24),
-        rows_(steps * batch, 48, 6) {}
+        is_tall_(sequences_.size >= 24 && units_.count == 1),
+        rows_(steps * batch, round_up(divide_up(steps * batch, 48), thread_count()), 6) {}
 
   void run(Arguments arguments, std::byte* workspace) const override {
     const auto tensors = named<RecurrentInputGradTensors>(arguments);
     pack_weight(input_weight_, tensors.input_weight, workspace);
     pack_weight(hidden_weight_, tensors.hidden_weight, workspace);
-    std::copy_n(tensors.final_state_grad, states * batch * hidden, tensors.state_grad);
-    parallel_for(sequences_.count,
-                 [&](int64_t task) { follow_back(sequences_[task], tensors, workspace); });
-    if (is_tall_) return;
-    parallel_for(rows_.count, [&](int64_t task) {
-      pass_to_input(rows_[task], tensors, scratch(rows_.size * spread(inputs))[0], workspace);
+    for_each_step(steps + 1, [&](int64_t step, int64_t group, int64_t block) {
+      step_back(steps - 1 - step, sequences_[group], block, tensors, workspace);
     });
+    if (is_tall_) return;
+    parallel_for(rows_.count,
+                 [&](int64_t task) { pass_to_input(rows_[task], tensors, workspace); });
   }
 
  private:
-  void follow_back(Span own, const RecurrentInputGradTensors& tensors, std::byte* workspace) const {
-    const int64_t stride = spread(hidden);
-    const auto [carried, spare] = scratch(own.size * stride, own.size * spread(inputs));
-    float* hidden_grad = tensors.state_grad + own.start * hidden;
-    float* memory = hidden_grad + (states - 1) * batch * hidden;
-    copy_rows(carried, stride, hidden_grad, hidden, own.size, hidden);
-    for (int64_t time = steps - 1; time >= 0; --time) {
-      const int64_t first = time * batch + own.start;
-      float* rows = row(tensors.kept, time, own.start);
-      const float* previous = hidden_before(tensors, time, own.start);
-      const float* from_output = tensors.output_grad + first * hidden;
-      for (int64_t i = 0; i < own.size; ++i) {
-        const Step step{hidden, slot_, rows + i * pitch_, previous + i * hidden,
-                        memory + i * hidden};
-        retreat(cell, step, from_output + i * hidden, carried + i * stride);
-      }
-      if (is_tall_) pass_to_input({first, own.size}, tensors, spare, workspace);
-      Lookahead lookahead;
-      if (time > 0) {
-        lookahead.add(rows - batch * pitch_, own.size * pitch_ * sizeof(float));
-        lookahead.add(from_output - batch * hidden, own.size * hidden * sizeof(float));
-      }
-      for (int64_t gate = 0; gate < gates; ++gate) {
-        multiply_gate(hidden_weight_, workspace, gate, own.size,
-                      {rows + hidden_slot(gate) * slot_, pitch_, 1}, carried, stride, true,
-                      &lookahead);
-      }
+  // Carries the gradient from the gates of the next step to those of `time`, or to the first state.
+  void step_back(int64_t time, Span own, int64_t block, const RecurrentInputGradTensors& tensors,
+                 std::byte* workspace) const {
+    const Span units = units_[block];
+    const int64_t stride = spread(hidden), first = own.start * hidden + units.start;
+    float* carried =
+        reinterpret_cast<float*>(workspace + carried_) + own.start * stride + units.start;
+    const int64_t last_state = (states - 1) * batch * hidden + first;
+    float* memory = tensors.state_grad + last_state;
+    const auto copy = [&](float* to, int64_t to_stride, const float* from, int64_t from_stride) {
+      copy_rows(to, to_stride, from, from_stride, own.size, units.size);
+    };
+    if (time == steps - 1) {
+      copy(carried, stride, tensors.final_state_grad + first, hidden);
+      copy(memory, hidden, tensors.final_state_grad + last_state, hidden);
+    } else {
+      pass_to_state(time + 1, own, block, carried, tensors, workspace);
     }
-    copy_rows(hidden_grad, hidden, carried, stride, own.size, hidden);
+    if (time < 0) return copy(tensors.state_grad + first, hidden, carried, stride);
+    float* rows = row(tensors.kept, time, own.start) + units.start;
+    const float* previous = hidden_before(tensors, time, own.start) + units.start;
+    const float* from_output = tensors.output_grad + time * batch * hidden + first;
+    for (int64_t i = 0; i < own.size; ++i) {
+      const Step step{units.size, slot_, rows + i * pitch_, previous + i * hidden,
+                      memory + i * hidden};
+      retreat(cell, step, from_output + i * hidden, carried + i * stride);
+    }
+    if (is_tall_) pass_to_input({time * batch + own.start, own.size}, tensors, workspace);
   }
 
-  void pass_to_input(Span rows, const RecurrentInputGradTensors& tensors, float* spare,
+  void pass_to_state(int64_t time, Span own, int64_t block, float* carried,
+                     const RecurrentInputGradTensors& tensors, std::byte* workspace) const {
+    Lookahead lookahead;
+    if (time > 0 && units_.count == 1) {
+      lookahead.add(row(tensors.kept, time - 1, own.start), own.size * pitch_ * sizeof(float));
+      lookahead.add(tensors.output_grad + ((time - 1) * batch + own.start) * hidden,
+                    own.size * hidden * sizeof(float));
+    }
+    const float* rows = row(tensors.kept, time, own.start);
+    for (int64_t gate = 0; gate < gates; ++gate) {
+      multiply_gate(hidden_weight_, workspace, block, gate, own.size,
+                    {rows + hidden_slot(gate) * slot_, pitch_, 1}, carried, spread(hidden), true,
+                    &lookahead);
+    }
+  }
+
+  void pass_to_input(Span rows, const RecurrentInputGradTensors& tensors,
                      std::byte* workspace) const {
+    float* spare = scratch(rows.size * spread(inputs))[0];
     float* grads = tensors.input_grad + rows.start * inputs;
     Lookahead lookahead;
     lookahead.add(grads, rows.size * inputs * sizeof(float));
     for (int64_t gate = 0; gate < gates; ++gate) {
-      multiply_gate(input_weight_, workspace, gate, rows.size,
+      multiply_gate(input_weight_, workspace, 0, gate, rows.size,
                     {tensors.kept + rows.start * pitch_ + gate * slot_, pitch_, 1}, spare,
                     spread(inputs), gate > 0, &lookahead);
     }
@@ -75,8 +91,9 @@ class InputGrad : public RecurrentKernel {
   }
 
   Packed input_weight_, hidden_weight_;
+  size_t carried_;
   bool is_tall_;
-  Blocks rows_;
+  Shares rows_;
 };
 
 void add_rows(float* total, const float* from, int64_t stride, int64_t rows, int64_t columns) {
@@ -94,7 +111,7 @@ class WeightGrad : public RecurrentKernel {
   explicit WeightGrad(const KernelSpec& spec)
       : RecurrentKernel(spec),
         depth_(steps * batch, 256, 2),
-        units_(hidden, std::min<int64_t>(divide_up(gates * hidden, thread_count()), 128), 4),
+        shares_(hidden, std::min<int64_t>(divide_up(gates * hidden, thread_count()), 128), 4),
         stretch_floats_(panels(depth_.size, inputs).floats() +
                         panels(depth_.size, hidden).floats()),
         factors_(reserve(depth_.count * stretch_floats_ * sizeof(float))) {}
@@ -105,8 +122,8 @@ class WeightGrad : public RecurrentKernel {
     parallel_for(depth_.count, [&](int64_t i) {
       pack_stretch(depth_[i], tensors, factors + i * stretch_floats_);
     });
-    parallel_for(gates * units_.count, [&](int64_t task) {
-      sum_over_steps(task / units_.count, units_[task % units_.count], tensors, factors);
+    parallel_for(gates * shares_.count, [&](int64_t task) {
+      sum_over_steps(task / shares_.count, shares_[task % shares_.count], tensors, factors);
     });
   }
 
@@ -172,7 +189,7 @@ class WeightGrad : public RecurrentKernel {
     }
   }
 
-  Blocks depth_, units_;
+  Blocks depth_, shares_;
   int64_t stretch_floats_;
   size_t factors_;
 };

@@ -28,9 +28,9 @@ struct Step<kShape, std::index_sequence<kIndex...>> {
     ZOO_INLINE Operand<T, kForm> operand(int place) const {
       return {places[place], row, column};
     }
-    ZOO_INLINE std::byte* sums(int which, int across) const {
+    ZOO_INLINE std::byte* sums(int which) const {
       const Place& place = places[link->sums];
-      return place.data + which * place.row_stride + (column + across * T::kSize) * sizeof(float);
+      return place.data + which * place.row_stride + column * sizeof(float);
     }
 
     const Link* link;
@@ -128,15 +128,18 @@ struct Apply {
   }
 };
 
-// Adds term(i) of each vector to one row of the sums.
+// Adds term(i) of each vector to the sums.
 template <class T, class Where, class Term>
-ZOO_INLINE void add_down(Where at, int which, const Term& term) {
+ZOO_INLINE void add_down(Where at, const Term& term) {
   typename T::V totals[T::kAcross];
   ZOO_EACH(j, T::kAcross) {
     totals[j] = term(j);
-    ZOO_EACH(i, T::kRows - 1) totals[j] += term((i + 1) * T::kAcross + j);
+    if constexpr (T::kRows == 4) {
+      const auto upper = totals[j] + term(T::kAcross + j);
+      totals[j] = upper + (term(2 * T::kAcross + j) + term(3 * T::kAcross + j));
+    }
   }
-  std::byte* sums = at.sums(which, 0);
+  std::byte* sums = at.sums(0);
   ZOO_EACH(j, T::kAcross) {
     store(sums + j * sizeof(totals[j]),
           totals[j] + load<typename T::V>(sums + j * sizeof(totals[j])));
@@ -145,7 +148,7 @@ ZOO_INLINE void add_down(Where at, int which, const Term& term) {
 
 struct Sum {
   ZOO_ACT {
-    add_down<T>(at, 0, [&](int i) { return held[i]; });
+    add_down<T>(at, [&](int i) { return held[i]; });
   }
 };
 
@@ -154,7 +157,7 @@ struct SumProducts {
   ZOO_ACT {
     const auto x = at.template operand<kX>(at.link->x);
     const auto y = at.template operand<Form::row>(at.link->y);
-    add_down<T>(at, 0, [&](int i) { return held[i] * (kIsCentred ? x[i] - y[i] : x[i]); });
+    add_down<T>(at, [&](int i) { return held[i] * (kIsCentred ? x[i] - y[i] : x[i]); });
   }
 };
 
@@ -162,8 +165,8 @@ struct SumProducts {
 struct SumMoments {
   ZOO_ACT {
     using V = typename T::V;
-    std::byte *counts = at.sums(0, 0), *pivots = at.sums(1, 0);
-    std::byte *sums = at.sums(2, 0), *squares = at.sums(3, 0);
+    std::byte *counts = at.sums(0), *pivots = at.sums(1);
+    std::byte *sums = at.sums(2), *squares = at.sums(3);
     if (load<float>(counts) == 0) {
       ZOO_EACH(j, T::kAcross) store(pivots + j * sizeof(V), held[j]);
     }
