@@ -21,6 +21,10 @@ def library(x):
     return np if isinstance(x, np.ndarray) else engine
 
 
+def joined(pieces, dim):
+    return np.concatenate(pieces, dim) if library(pieces[0]) is np else engine.cat(pieces, dim)
+
+
 def assign(target, key, value):
     target[key] = value
     return target
@@ -52,6 +56,9 @@ STATEMENTS = {
     "fill": lambda a, b, c: assign(a, np.s_[::2], 2),
     "shift": lambda a, b, c: assign(a, np.s_[1:], b[:-1]),
     "set column": lambda a, b, c: assign(a, np.s_[:, 0], b.sum(0) % 9),
+    "flat": lambda a, b, c: (a.reshape(-1) - b.reshape(-1)).reshape(a.shape),
+    "join": lambda a, b, c: joined([joined([a + 1, b], 1), c - 1], 1)[:, 1::3],
+    "pile": lambda a, b, c: joined([a, b], 0)[1 : len(a) + 1],
     "masked": lambda a, b, c: assign(a, b > c, -1),
 }
 
@@ -119,6 +126,12 @@ def normalised(a, gain):
     return engine.batch_norm(a, None, None, gain, gain * 0.5, training=True)
 
 
+def densely_joined(x, w):
+    for _ in range(2):
+        x = engine.cat([x, engine.conv2d(x[:, -len(w) :].relu(), w, padding=1)], 1)
+    return x
+
+
 # Each takes two batches of images, square filters and a value for each channel.
 LAYERS = {
     "conv": lambda a, b, w, gain: engine.conv2d(a, w, padding=1),
@@ -133,6 +146,7 @@ LAYERS = {
     "gate": lambda a, b, w, gain: a * engine.adaptive_avg_pool2d(b, 1).sigmoid(),
     "swap halves": lambda a, b, w, gain: engine.cat([a[:, 3:], b[:, :3]], 1),
     "transpose": lambda a, b, w, gain: a.mT,
+    "dense": lambda a, b, w, gain: densely_joined(a, w)[:, 1::3],
 }
 
 
@@ -184,6 +198,35 @@ def test_a_chain_of_maps_is_one_kernel_and_dead_work_is_dropped():
 def test_bias_and_activation_join_the_product():
     x = engine.ones(9, 9)
     assert len(kernels(lambda x: engine.linear(x, x, x[0]).relu(), x)) == 1
+
+
+def test_a_reshape_or_a_draw_does_not_keep_maps_out_of_the_product():
+    x, w = engine.ones(4, 5, 9), engine.ones(9, 9)
+    assert kernels(lambda x: engine.linear(x, w, w[0]).tanh() + x, x) == ["matmul"]
+    drawing = kernels(lambda x: engine.bernoulli((x @ w).sigmoid()), x)
+    assert sorted(drawing) == ["map", "matmul", "random"]  # The map counts the draws.
+
+
+def test_what_is_joined_again_and_again_is_never_copied():
+    def grow(x):
+        x = x.tanh()
+        for _ in range(6):
+            x = engine.cat([x, x @ weights[: x.shape[1]]], 1)
+        return x @ weights
+
+    weights = engine.rand(70, 10)
+    assert kernels(grow, engine.ones(9, 10)) == ["map", *["matmul"] * 7]
+
+
+def test_a_piece_keeps_its_values_when_the_joined_tensor_changes():
+    def overwrite(x):
+        piece = engine.cat([x @ x, x], 1)
+        both = engine.cat([piece, x], 1)
+        both[:, 1:4] = 7
+        return both @ both.T, piece @ piece.T
+
+    x = engine.arange(9.0).reshape(3, 3)
+    assert all(map(engine.equal, engine.compile(overwrite)(x), overwrite(x)))
 
 
 def test_a_chain_too_long_for_one_program_is_split():

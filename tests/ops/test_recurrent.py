@@ -58,6 +58,9 @@ def slack(isa):
     [
         ("lstm", (9, 53, 19, 37), 2),
         ("gru", (2, 270, 5, 9), 1),
+        ("lstm", (35, 1, 5, 300), 2),  # Threads divide the hidden units.
+        ("gru", (3, 7, 20, 330), 6),
+        ("gru", (1, 2, 20, 330), 2),  # The weights are not packed.
         ("gru", (35, 2, 70, 21), 3),
         ("tanh", (3, 7, 260, 263), 5),
     ],

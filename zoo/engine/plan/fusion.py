@@ -175,7 +175,9 @@ def merge(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
 
 
 def _draw_early(
-    awaited: list[Node], when: dict[Node, tuple[int, float]], drawable: dict[Node, tuple[int, float]]
+    awaited: list[Node],
+    when: dict[Node, tuple[int, float]],
+    drawable: dict[Node, tuple[int, float]],
 ) -> None:
     """Put a map's random draws just before its last other input, whose kernel can then host it."""
     draws = [node for node in awaited if node in drawable]
