@@ -240,12 +240,13 @@ ROWS = [
     Row("avg_pool2d", ref.avg_pool2d, IMAGES, [*WINDOWS, {**WINDOWS[2], "count_include_pad": False}]),
     Row("adaptive_max_pool2d", ref.adaptive(ref.largest), IMAGES, each("output_size", 1, (3, 7))),
     Row("adaptive_avg_pool2d", ref.adaptive(ref.average), IMAGES, each("output_size", 1, (3, 7))),
+    # A broadcast input has no variance, and a smaller eps would then magnify rounding 300 times.
     Row("batch_norm", ref.batch_norm, [
         [(7, 3), statistic(3), statistic(3)],
         [(5, 1, 3), statistic(1), statistic(1), (1,), (1,)],
         [(3, 19, 5, 7), statistic(19), statistic(19), (19,), (19,)],
         [(2, 5, 3, 1, 4), statistic(5), statistic(5), (5,), (5,)],
-    ], each("training", False, True), call=lambda x, mean, var, *rest, training: engine.batch_norm(x, mean.clone(), var.clone(), *rest, training=training)),
+    ], [{"training": False}, {"training": True, "eps": 1e-3}], call=lambda x, mean, var, *rest, **options: engine.batch_norm(x, mean.clone(), var.clone(), *rest, **options)),
     Row("layer_norm", definitions.layer_norm, [[(2, 3, 9), (9,), (9,)], [(0, 9), (9,), (9,)], [(2, 3, 4), (3, 4), (3, 4)]], call=lambda x, w, b: engine.layer_norm(x, w.shape, w, b)),
     Row("rms_norm", definitions.rms_norm, [[(2, 3, 9), (9,)]], call=lambda x, w: engine.rms_norm(x, 9, w)),
     Row("group_norm", definitions.group_norm, [[(2, 6, 3, 2), (6,), (6,)]], each("groups", 1, 2), call=lambda x, w, b, groups: engine.group_norm(x, groups, w, b)),
