@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
@@ -62,6 +62,25 @@ def writing(path: Path, remedy: str = _FREE_SPACE) -> Iterator[None]:
         cause = error.__cause__ if isinstance(error, WriteError) else error
         reason = getattr(cause, "strerror", None) or cause
         raise WriteError(f"Cannot write {path}: {reason}. {remedy}") from cause
+
+
+def check_target(out: Path, *suffixes: str, sources: Iterable[Path | str | None] = ()) -> None:
+    """Refuse, before any work, an output that is misnamed or would destroy something."""
+    if out.suffix.lower() not in suffixes:
+        raise ZooError(f"Cannot write {out}: its name must end in {' or '.join(suffixes)}.")
+    with writing(out):
+        if not out.parent.is_dir():
+            raise ZooError(f"Cannot write {out}: there is no folder {out.parent}. Make it first.")
+        if out.is_dir():
+            raise ZooError(f"Cannot write {out}: it is a folder. Choose another name.")
+        if not os.access(out.parent, os.W_OK):
+            raise ZooError(f"Cannot write {out}. Choose a folder that you can write to.")
+        if not out.is_file():
+            return
+    if any(map(out.samefile, filter(os.path.exists, filter(None, sources)))):
+        raise ZooError(f"Cannot write {out}: it is an input. Choose another name.")
+    if out.name in ("best.safetensors", "last.safetensors"):
+        raise ZooError(f"Cannot write {out}: it holds a run's weights. Choose another name.")
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def test_commands_and_options_exist(page):
             known = set().union(*OPTIONS.values())
         else:
             continue
-        assert set(re.findall(r"--[a-z][a-z-]*", span)) <= known, span
+        assert set(re.findall(r"--[a-z][\w-]*", span)) <= known, span
 
 
 @each_page

@@ -25,8 +25,8 @@ from zoo.cli import (
     sample,
     train,
 )
+from zoo.cli.errors import shown_plainly
 from zoo.cli.help import Command, Group
-from zoo.errors import OUT_OF_MEMORY, ZooError
 
 
 def _group(help: str, *commands: Callable[..., None], **settings: Any) -> typer.Typer:
@@ -79,20 +79,5 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does already.
-    try:
+    with shown_plainly():
         app(prog_name="zoo")
-    except ZooError as error:
-        sys.exit(f"Error: {error}")
-    except ValueError as error:
-        # The engine reads these as it is imported, and knows nothing of ZooError.
-        if not str(error).startswith(("ZOO_ISA", "ZOO_THREADS")):
-            raise
-        sys.exit(f"Error: {error}")
-    except (MemoryError, RuntimeError) as error:
-        from zoo.engine.cuda import CudaError, OutOfMemoryError
-
-        if isinstance(error, CudaError | OutOfMemoryError):
-            sys.exit(f"Error: {error}")
-        if isinstance(error, RuntimeError):
-            raise
-        sys.exit(f"Error: {OUT_OF_MEMORY}")

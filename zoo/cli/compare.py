@@ -1,5 +1,6 @@
 """`zoo compare`."""
 
+import json
 import os
 import re
 from functools import partial
@@ -106,10 +107,7 @@ def _print_runs(report: dict[str, Any]) -> None:
 
     runs = report["runs"]
     finals = [run["final"] or {} for run in runs]
-    rows = [
-        [key, *("-" if value is None else str(value) for value in values)]
-        for key, values in report["differences"].items()
-    ]
+    rows = [[key, *map(_setting, values)] for key, values in report["differences"].items()]
     if not rows and len(runs) > 1:
         print("The settings are the same.\n")
 
@@ -127,6 +125,13 @@ def _print_runs(report: dict[str, Any]) -> None:
         if any(name in best for best in bests):
             add(f"best {words}", bests, name, partial(_with_epoch, show))
     print_table(["", *(run["run"] for run in runs)], rows, numbers=len(runs))
+
+
+def _setting(value: object) -> str:
+    """As one would type it: a path from the current folder, and YAML's spellings."""
+    if isinstance(value, str):
+        return value.removeprefix(f"{Path.cwd()}/")
+    return "-" if value is None else json.dumps(value, ensure_ascii=False).replace('"', "")
 
 
 def _with_epoch(show: Any, best: dict[str, Any]) -> str:

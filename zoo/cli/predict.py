@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
@@ -51,13 +51,16 @@ def predict(
     as_json: options.AsJson = False,
 ) -> None:
     """Classify images or text, find objects, or save a model's outputs."""
+    from zoo.files import check_target
     from zoo.inference.commands import predict_all, save_raw
     from zoo.inference.predictor import load
 
     if raw and features:
         raise ZooError("--raw and --features save different things. Give one at a time.")
-    _check_output("--out", out, ARRAY_FILES if raw else (".csv", ".json"), [model, *inputs])
-    _check_output("--features", features, ARRAY_FILES, [model, *inputs])
+    if out:
+        check_target(out, *(ARRAY_FILES if raw else (".csv", ".json")), sources=[model, *inputs])
+    if features:
+        check_target(features, *ARRAY_FILES, sources=[model, *inputs])
     if raw and out is None and os.path.lexists(RAW_FILE):
         raise ZooError(f"{RAW_FILE} is there already. Name a file to write or replace with --out.")
     changes = pixels.changes(white, mean, std, scale, bgr)
@@ -84,18 +87,6 @@ def predict(
         from zoo.inference.results import as_lines
 
         print("\n".join(line for prediction in report for line in as_lines(prediction)))
-
-
-def _check_output(option: str, path: Path | None, endings: Sequence[str], read: list[str]) -> None:
-    """Before the work, so that none is lost."""
-    if path is None:
-        return
-    if path.suffix.lower() not in endings:
-        raise ZooError(f"{option} {path}: name a {' or '.join(endings)} file.")
-    if not os.access(path.parent, os.W_OK) or os.path.isdir(path):  # noqa: PTH112
-        raise ZooError(f"Cannot write {path}. Name a file in a folder that you can write to.")
-    if os.path.realpath(path) in map(os.path.realpath, read):
-        raise ZooError(f"{option} would replace {path}, which is an input. Name another file.")
 
 
 def _autocast(device: str, precision: options.Precision | None) -> AbstractContextManager[object]:

@@ -27,7 +27,8 @@ def print_table(
     for index, column in enumerate(reversed(table.columns)):
         column.justify = "right" if index < numbers else "left"
         column.overflow = "fold"
-        column.no_wrap = prose and index > 0
+
+    table.columns[0].no_wrap = all(len(row[0]) < USUAL_WIDTH // 2 for row in rows)
     for row in rows:
         table.add_row(*row)
     width = _width() if prose or sys.stdout.isatty() else UNLIMITED_WIDTH

@@ -1,6 +1,5 @@
 """The work of `zoo convert`: convert, check, write, and sum up."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -14,26 +13,7 @@ from zoo.convert.metadata import ModelFacts
 from zoo.convert.summary import Summary, declared_shapes, describe
 from zoo.datasets import Preprocessing
 from zoo.errors import ZooError
-from zoo.files import writing
-
-
-def check_target(out: Path, *suffixes: str, sources: Sequence[Path | None] = ()) -> None:
-    """Refuse, before any work, an output that is misnamed or would destroy something."""
-    if out.suffix.lower() not in suffixes:
-        raise ZooError(
-            f"Cannot write {out}: the name after -o must end in {' or '.join(suffixes)}."
-        )
-    with writing(out):
-        if not out.parent.is_dir():
-            raise ZooError(f"Cannot write {out}: there is no folder {out.parent}. Make it first.")
-        if out.is_dir():
-            raise ZooError(f"Cannot write {out}: it is a folder. Choose another name.")
-        if not out.is_file():
-            return
-    if any(map(out.samefile, filter(os.path.exists, filter(None, sources)))):
-        raise ZooError(f"Cannot write {out}: it is one of the inputs. Choose another name.")
-    if out.name in ("best.safetensors", "last.safetensors"):
-        raise ZooError(f"Cannot write {out}: it holds a run's weights. Choose another name.")
+from zoo.files import check_target
 
 
 def parse_shapes(options: Sequence[str]) -> dict[str | None, tuple[int, ...]]:

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo.convert.commands import check_target, summarise
+from zoo.convert.commands import summarise
 from zoo.convert.export.model import FreeAxes, trace
 from zoo.convert.metadata import ModelFacts, OutputKind
 from zoo.convert.onnx_import import OnnxModel
 from zoo.convert.summary import Summary, describe
+from zoo.files import check_target
 from zoo.inference.saved import open_model
 from zoo.weights import Header
 
