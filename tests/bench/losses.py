@@ -20,9 +20,11 @@ if side == ZOO:
     from zoo.bench.sides import own
     from zoo.training.runtime import Runtime
 else:
-    from zoo.bench.sides import pytorch
+    import torch
 
-    pytorch.substitute_torch()
+    from zoo.bench.sides import pytorch, twin
+
+    twin.substitute_torch()
 library = import_module("zoo.engine")
 
 
@@ -42,7 +44,8 @@ def steps(workload):
     model.load_state_dict({name: library.from_numpy(a) for name, a in np.load(file).items()})
     job = Job(side, workload, "fp32", 1)
     model = pytorch.tune(model, job)
-    return pytorch.training_step(model, job), lambda: pytorch.inference_step(model, job)
+    infer = torch.inference_mode()
+    return pytorch.training_step(model, job), lambda: infer(pytorch.inference_step(model, job))
 
 
 # The sides' random draws differ, so this stands in for them.

@@ -75,6 +75,11 @@ def test_all_has_every_model_in_both_modes():
     assert {(case.inference, case.batch_size) for case in narrowed} == {(True, 4)}
 
 
+def test_a_name_with_a_batch_size_keeps_it():
+    cases = Sweep(batch_sizes=[4, 8]).cases([*map(Case.typed, ["rbm@256", "mlp"])])
+    assert [(c.name, c.batch_size) for c in cases] == [("rbm", 256), ("mlp", 4), ("mlp", 8)]
+
+
 def test_breadth_has_odd_widths_and_sizes():
     workloads = [resolve(case) for case in catalogue.breadth() if case.batch_size == 50]
     assert {w.shape[1:] for w in workloads if w.task != "language"} == {(75, 113)}

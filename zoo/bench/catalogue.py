@@ -1,5 +1,7 @@
 """The workloads that have names, and the lists of them that `zoo bench` runs."""
 
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -35,6 +37,13 @@ class Case:
     batch_size: int | None = None
     image_size: tuple[int, int] | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    has_own_batch: bool = False
+
+    @classmethod
+    def typed(cls, word: str) -> "Case":
+        """A name, or one with a batch size of its own, such as resnet50@256."""
+        found = None if os.path.lexists(word) else re.fullmatch(r"(.+)@([1-9]\d{0,8})", word)
+        return cls(found[1], batch_size=int(found[2]), has_own_batch=True) if found else cls(word)
 
 
 def every_model() -> list[Case]:

@@ -5,7 +5,10 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from zoo.bench.layout import describe
+from zoo.bench.ratio_chart import draw_ratios
 from zoo.bench.report import Report
+from zoo.bench.summary import best_peer, mean_ratio, thread_series
 from zoo.training.curves import new_figure, save_figure
 
 if TYPE_CHECKING:
@@ -13,30 +16,45 @@ if TYPE_CHECKING:
 
 
 def draw_report(report: Report, path: Path) -> None:
-    rows, machine = report["results"], report["machine"]
-    panels = [(name, list(own)) for name, own in groupby(rows, itemgetter("workload"))]
+    rows, kind = report["results"], report["kind"]
+    panels = {name: list(own) for name, own in groupby(rows, itemgetter("workload"))}
+    draw, height = (_scaling if kind == "scaling" else _all_reduce), 4.2
+    if kind == "speed":
+        panels, draw = thread_series(report), _threads
+        if not panels and mean_ratio(rows):
+            return draw_ratios({describe(report["machine"]): [report]}, path)
+        if not panels:
+            panels, draw, height = {"zoo": rows}, _speeds, 1 + 0.25 * len(rows)
     columns = min(len(panels), 3)
     lines = -(-len(panels) // columns)
-    is_bars = report["kind"] == "speed"
-    figure = new_figure(6 * columns, 0.4 + (2 if is_bars else 4.2) * lines)
-    figure.suptitle(machine.get("gpu", machine["processor"]), parse_math=False)
-    draw = {"speed": _speed, "scaling": _scaling, "allreduce": _all_reduce}[report["kind"]]
-    for place, (name, own) in enumerate(panels, 1):
+    figure = new_figure(max(6 * columns, 8), 0.4 + height * lines)
+    figure.suptitle(describe(report["machine"]), parse_math=False)
+    for place, (name, own) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(lines, columns, place)
-        axes.set_title(f"{name}, {own[0].get('precision', 'fp32')}")
+        axes.set_title(f"{name}, {own[0].get('precision', 'fp32')}", parse_math=False)
         draw(axes, own)
-    save_figure(figure, path)
+    return save_figure(figure, path)
 
 
-def _speed(axes: "Axes", rows: list[Report]) -> None:
-    sides = {"zoo": rows[0]} | {
-        name: side for name, side in rows[0].get("peers", {}).items() if side
-    }
-    speeds = [side["samples_per_second"] for side in sides.values()]
-    bars = axes.barh(list(sides), speeds, color=["C0", "C7", "C7"])
-    axes.bar_label(bars, fmt="{:,.1f}", padding=3)
-    axes.invert_yaxis()
-    axes.set(xlabel="samples a second", xlim=(0, 1.2 * max(speeds)))
+def _speeds(axes: "Axes", rows: list[Report]) -> None:
+    names = [f"{r['workload']}, {r['mode']}, batch {r['batch_size']}" for r in rows]
+    speeds = [row["samples_per_second"] for row in rows]
+    axes.bar_label(axes.barh(range(len(rows)), speeds, log=True), fmt="{:,.1f}", padding=3)
+    axes.set_yticks(range(len(rows)), names, parse_math=False)
+    limits = (min(speeds) / 3, 4 * max(speeds)), (len(rows) - 0.4, -0.6)
+    axes.set(xlabel="samples a second", xlim=limits[0], ylim=limits[1])
+
+
+def _threads(axes: "Axes", rows: list[Report]) -> None:
+    counts, speeds = [r["threads"] for r in rows], [r["samples_per_second"] for r in rows]
+    ideal = [count / counts[0] * speeds[0] for count in counts]
+    axes.plot(counts, ideal, ":", color="grey", label="linear")
+    axes.plot(counts, speeds, "o-", label="zoo")
+    if peers := [(r["threads"], p[1]["samples_per_second"]) for r in rows if (p := best_peer(r))]:
+        axes.plot(*zip(*peers, strict=True), "s-", label="the best peer")
+    axes.set(xlabel="threads", ylabel="samples a second", xticks=counts, ylim=0)
+    axes.grid(True, alpha=0.3)
+    axes.legend(fontsize="small")
 
 
 def _scaling(axes: "Axes", rows: list[Report]) -> None:

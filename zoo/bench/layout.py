@@ -19,9 +19,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + "s" * (number != 1)
 
 
-def setting(machine: Report, run: Report) -> str:
+def describe(machine: Report) -> str:
     cpu = f"{machine['processor']}: {machine['isa']}, {counted(machine['threads'], 'thread')}"
-    return f"{machine.get('gpu', cpu)}, {run['precision']}"
+    return str(machine.get("gpu", cpu))
+
+
+def setting(machine: Report, run: Report) -> str:
+    return f"{describe(machine)}, {run['precision']}"
 
 
 def noise_note(spreads: Iterable[float | None]) -> Iterator[str]:

@@ -32,7 +32,7 @@ class Sweep:
                 case = replace(
                     case,
                     inference=case.inference if mode is None else mode,
-                    batch_size=size or case.batch_size,
+                    batch_size=case.batch_size if case.has_own_batch else size or case.batch_size,
                     image_size=self.image_size or case.image_size,
                     overrides={**case.overrides, **self.overrides},
                 )
@@ -51,7 +51,8 @@ def plan_jobs(
         workload = resolve(case, trusted=trusted)
         group = ["Inference" if workload.inference else "Training"]
         group += ["eager"] * settings.eager
-        group += [f"batch {case.batch_size}"] * bool(case.batch_size)
+        if case.batch_size:
+            group.append("chosen batches" if case.has_own_batch else f"batch {case.batch_size}")
         group += ["x".join(map(str, case.image_size))] if case.image_size else []
         for threads in sweep.threads or [None]:
             count = [f"{threads} thread{'s' * (threads != 1)}"] * (len(sweep.threads) > 1)

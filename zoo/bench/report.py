@@ -2,6 +2,8 @@
 
 import json
 import platform
+import shlex
+import sys
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
@@ -29,9 +31,21 @@ def make_report(kind: Kind, machine: Report, results: list[Report], **parts: Any
         "date": datetime.now().astimezone().isoformat(timespec="seconds"),
         "versions": versions | (cuda.versions() if "gpu" in machine else {}),
         "machine": machine,
+        "command": _command(),
         **parts,
         "results": results,
     }
+
+
+def _command() -> str:
+    """As it was typed, but for the files that it writes."""
+    words, kept = iter(sys.argv[1:]), ["zoo"]
+    for word in words:
+        if word in ("--out", "--plot"):
+            next(words, None)
+        elif not word.startswith(("--out=", "--plot=", "--json")):
+            kept.append(word)
+    return shlex.join(kept)
 
 
 def save_report(report: Report, path: Path) -> None:

@@ -13,6 +13,22 @@ def groups(report: Report) -> dict[str, list[Report]]:
     return found
 
 
+def merged_groups(reports: Sequence[Report]) -> dict[str, list[Report]]:
+    """One machine's groups, with their precision. Of a case measured twice, the later counts."""
+    found: dict[str, dict[tuple[str, int], Report]] = {}
+    for report in sorted(reports, key=lambda report: report["date"]):
+        for group, rows in groups(report).items() if report["kind"] == "speed" else ():
+            for row in rows:
+                cases = found.setdefault(f"{group}, {row['precision']}", {})
+                cases[row["workload"], row["batch_size"]] = row
+    return {name: list(cases.values()) for name, cases in found.items()}
+
+
+def is_detailed(rows: Sequence[Report]) -> bool:
+    """Whether these were measured with memory, and so are shown one by one."""
+    return all("peak_mb" in row for row in rows)
+
+
 def best_peer(row: Report) -> tuple[str, Report] | None:
     peers = [(side, peer) for side, peer in row.get("peers", {}).items() if peer]
     return max(peers, key=lambda named: named[1]["samples_per_second"], default=None)

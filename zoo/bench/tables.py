@@ -8,7 +8,7 @@ from rich.text import Text
 
 from zoo.bench.layout import figure, new_table, noise_note, print_parts, setting
 from zoo.bench.report import Report
-from zoo.bench.summary import best_peer, groups, losses, mean_ratio, thread_series
+from zoo.bench.summary import best_peer, groups, is_detailed, losses, mean_ratio, thread_series
 
 PEER_NAMES = {"torch": "PyTorch", "onnxruntime": "ONNX Runtime"}
 
@@ -19,8 +19,8 @@ def print_bench(console: Console, report: Report) -> None:
     if series := thread_series(report):
         parts.append(_by_threads(series))
     for name, rows in {} if series else groups(report).items():
-        is_detailed = "peers" in rows[0] and "peak_mb" in rows[0]
-        table = _every_side(rows) if is_detailed else _best_side(rows)
+        in_full = is_detailed(rows) and any("peers" in row for row in rows)
+        table = _every_side(rows) if in_full else _best_side(rows)
         table.title, table.title_justify = Text(_title(name, rows)), "left"
         parts.append(table)
     print_parts(console, *parts, *_notes(report))

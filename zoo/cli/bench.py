@@ -36,8 +36,8 @@ ImageSize = Annotated[
 ]
 MODEL_HELP = (
     "A workload such as resnet20, a recipe, a trained model or an ONNX file, and KEY=VALUE "
-    "changes. By default the seven standard workloads, or resnet50 for several workers. "
-    "allreduce times communication alone."
+    "changes. NAME@N sets its batch size. By default the seven standard workloads, or resnet50 for "
+    "several workers. allreduce times communication alone."
 )
 PEERS = ("torch", "onnxruntime")
 MOST_THREADS, LARGEST_BATCH, LARGEST_IMAGE = 1024, 10**9, 4096
@@ -228,7 +228,7 @@ def _peers(typed: list[str] | None) -> list[str]:
 def _listed(names: list[str], *, every: bool, breadth: bool) -> "list[Case]":
     from zoo.bench import catalogue
 
-    cases = [*map(catalogue.Case, names)]
+    cases = [*map(catalogue.Case.typed, names)]
     cases += catalogue.every_model() * every + catalogue.breadth() * breadth
     return cases or [*map(catalogue.Case, catalogue.STANDARD)]
 

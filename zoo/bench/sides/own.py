@@ -39,9 +39,7 @@ class ZooRunner(Runner):
 
     def flops(self) -> float:
         """A step's operations, as direct algorithms count them. 0 if it has no plan."""
-        if self.step is self._function:
-            return 0.0
-        return float(sum(kernel.flops for kernel in self.profile()))
+        return 0.0 if self.step is self._function else float(self.step.flops)
 
 
 def training_step(task: str, model: Any, runtime: Runtime, **sharing: Any) -> Step:

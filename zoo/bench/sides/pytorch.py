@@ -1,33 +1,20 @@
-"""PyTorch's side. It builds its models from zoo's own source files."""
+"""PyTorch's side."""
 
 import fcntl
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 
-import zoo
 from zoo.bench.job import TORCH_COMPILED, TORCH_DEFAULT, Job
 from zoo.bench.objectives import deployed, objectives
 from zoo.bench.sides.runner import Runner
+from zoo.bench.sides.twin import as_written_for_torch, substitute_torch
 from zoo.bench.workloads import SGD_SETTINGS
 
 Step = Callable[..., Any]
-
-
-def substitute_torch() -> None:
-    """Make PyTorch this process's `zoo.engine`, so that `zoo.models` builds PyTorch modules.
-
-    The engine has PyTorch's API, so each model is written once and the sides cannot drift apart.
-    """
-    if sys.modules.get("zoo.engine", torch) is not torch:
-        raise RuntimeError("substitute_torch: this process has already imported zoo.engine")
-    sys.modules["zoo.engine"] = vars(zoo)["engine"] = torch
-    sys.modules["zoo.engine.nn"] = torch.nn
-    sys.modules["zoo.engine.nn.functional"] = torch.nn.functional
 
 
 class TorchRunner(Runner):
@@ -50,6 +37,15 @@ class TorchRunner(Runner):
     def _rank(self) -> int:
         return int(self.job.group["rank"]) if self.job.group else 0
 
+    @contextmanager
+    def modes(self) -> Iterator[None]:
+        if not self.job.workload.inference:
+            yield
+            return
+        # The profiling executor would take two more calls to warm up.
+        with _autocast(self.job), torch.inference_mode(), torch.jit.optimized_execution(False):
+            yield
+
     def end_warm_up(self) -> None:
         if self.job.device != "cpu":
             torch.cuda.empty_cache()
@@ -69,20 +65,13 @@ def tune(model: Any, job: Job) -> Any:
     torch.backends.cudnn.benchmark = tuned
     tf32 = job.precision != "fp32"
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.RNNBase):
-            # Every text has the full length, so PyTorch is spared its slow packed sequences.
-            layer.register_forward_pre_hook(_without_lengths, with_kwargs=True)
+    model = as_written_for_torch(model)
     return model.to(memory_format=torch.channels_last) if tuned else model
-
-
-def _without_lengths(_: Any, inputs: Any, named: dict[str, Any]) -> Any:
-    return inputs, {name: value for name, value in named.items() if name != "lengths"}
 
 
 def _autocast(job: Job) -> Any:
     device = job.device.partition(":")[0]
-    return torch.autocast(device, dtype=torch.bfloat16, enabled=job.precision == "bf16")
+    return torch.autocast(device, torch.bfloat16) if job.precision == "bf16" else nullcontext()
 
 
 def _compiled(function: Step, job: Job) -> Step:
@@ -147,13 +136,10 @@ def inference_step(model: Any, job: Job) -> Step:
 
     def step(*inputs: Any) -> Any:
         nonlocal forward, to_freeze
-        with _autocast(job):
-            if to_freeze:
-                traced = torch.jit.trace(module, inputs, check_trace=False)
-                forward, to_freeze = torch.jit.freeze(traced), False
-            # The profiling executor would take two more calls to warm up, for no gain.
-            with torch.inference_mode(), torch.jit.optimized_execution(False):
-                return forward(*inputs)
+        if to_freeze:
+            traced = torch.jit.trace(module, inputs, check_trace=False)
+            forward, to_freeze = torch.jit.freeze(traced), False
+        return forward(*inputs)
 
     return step
 

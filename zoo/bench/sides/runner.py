@@ -5,6 +5,7 @@ import resource
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -41,14 +42,19 @@ class Runner:
         """Run `count` steps, and return the time of one."""
         batches = list(islice(self.batches, min(count, DIFFERENT_BATCHES)))
         self._wait()
-        start = time.perf_counter()
-        for batch in islice(cycle(batches), count):
-            result = self.step(*batch)
-        self._wait()
-        seconds = time.perf_counter() - start
+        with self.modes():
+            start = time.perf_counter()
+            for batch in islice(cycle(batches), count):
+                result = self.step(*batch)
+            self._wait()
+            seconds = time.perf_counter() - start
         if not self.job.workload.inference and not math.isfinite(loss := result.item()):
             raise FloatingPointError(f"the loss is {loss}, so the timings would mean nothing")
         return seconds / count
+
+    def modes(self) -> AbstractContextManager[None]:
+        """What a program would enter once for all its steps, and so is not timed."""
+        return nullcontext()
 
     def _wait(self) -> None:
         if self.job.device != "cpu":
