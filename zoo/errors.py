@@ -3,13 +3,17 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-OUT_OF_MEMORY = "out of memory. Try a smaller --batch-size or a smaller model."
 # Persian and emoji are spelled with joiners, and macOS names screenshots with a narrow space.
 _HARMLESS = "\u200c\u200d\u00a0\u202f\u3000"
 
 
 class ZooError(Exception):
     """A problem that the user can mend. The message names the file, the cause and the remedy."""
+
+
+def out_of_memory(error: MemoryError) -> str:
+    amounts = f" ({error})" if str(error) else ""
+    return f"out of memory{amounts}. Try a smaller --batch-size or a smaller model."
 
 
 def printable(text: str) -> str:

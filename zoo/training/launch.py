@@ -10,7 +10,7 @@ from pathlib import Path
 
 from zoo.engine import distributed as dist
 from zoo.engine.cuda import CudaError, OutOfMemoryError, runtime
-from zoo.errors import OUT_OF_MEMORY, ZooError
+from zoo.errors import ZooError, out_of_memory
 
 in_job = dist.is_launched
 
@@ -98,8 +98,8 @@ def _as_rank() -> Iterator[None]:
         yield
     except (ZooError, dist.DistributedError, CudaError, OutOfMemoryError) as error:
         dist.abort(f"Error: {error}")
-    except MemoryError:
-        dist.abort(f"Error: {OUT_OF_MEMORY}")
+    except MemoryError as error:
+        dist.abort(f"Error: {out_of_memory(error)}")
     except KeyboardInterrupt:
         dist.abort("", 128 + signal.SIGINT)
     except _Terminated:
