@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <new>
@@ -20,6 +21,13 @@ constexpr bool kExactBlocks = false;
 constexpr size_t kLargeBlock = kExactBlocks ? SIZE_MAX : 128 << 10;
 constexpr size_t kMostCached = size_t{1} << 30;
 constexpr std::align_val_t kCacheLine{64};
+constexpr size_t kHugePage = 2 << 20;
+
+void ask_for_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+}
 
 // Keeps freed large blocks, since faulting fresh pages in costs more than most ops do. It gives
 // them up before it would let the process grow more than a quarter past its peak of live bytes.
@@ -54,16 +62,14 @@ class BlockCache {
 
  private:
   static size_t size_class(size_t bytes) {
-    const size_t step = std::min<size_t>(std::bit_floor(bytes) / 8, 2 << 20);
+    const size_t step = std::min<size_t>(std::bit_floor(bytes) / 8, kHugePage);
     return (bytes + step - 1) / step * step;
   }
 
   static void* map(size_t bytes) {
     void* block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (block == MAP_FAILED) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-    madvise(block, bytes, MADV_HUGEPAGE);
-#endif
+    ask_for_huge_pages(block, bytes);
     return block;
   }
 
@@ -109,15 +115,23 @@ Storage::~Storage() {
 std::byte* thread_scratch(size_t bytes) {
   // Not a Storage: a thread in a kernel must not hold the cache's lock while another forks.
   struct Release {
-    void operator()(void* block) const { operator delete(block, kCacheLine); }
+    void operator()(void* block) const { std::free(block); }
   };
   thread_local std::unique_ptr<void, Release> block;
   thread_local size_t size = 0;
   if (bytes > size || (kExactBlocks && bytes != size)) {
+    // In huge pages, wide Winograd layers run 3 to 11% faster.
+    const bool is_huge = !kExactBlocks && bytes > kHugePage / 2;
+    const size_t rounded = is_huge ? (bytes + kHugePage - 1) / kHugePage * kHugePage : bytes;
     size = 0;
     block.reset();
-    block.reset(operator new(bytes, kCacheLine));
-    size = bytes;
+    void* start = nullptr;
+    if (posix_memalign(&start, is_huge ? kHugePage : size_t(kCacheLine), rounded)) {
+      throw std::bad_alloc();
+    }
+    if (is_huge) ask_for_huge_pages(start, rounded);
+    block.reset(start);
+    size = rounded;
   }
   return static_cast<std::byte*>(block.get());
 }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,7 @@ class DType:
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        if self is bfloat16:
-            import ml_dtypes  # noqa: F401  (It gives NumPy the name.)
-        return np.dtype(self.name)
+        return _numpy_type(self.name)
 
     def __repr__(self) -> str:
         return self.name
@@ -47,6 +46,19 @@ boolean = DType("bool", 6, Kind.BOOL, 1)
 
 BY_NAME = {t.name: t for t in (float32, bfloat16, float16, int32, int64, uint8, boolean)}
 DEFAULTS = {Kind.BOOL: boolean, Kind.INTEGER: int64, Kind.FLOAT: float32}
+
+
+@cache
+def _numpy_type(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401  (It gives NumPy the name.)
+    return np.dtype(name)
+
+
+@lru_cache(maxsize=64)
+def of_numpy(dtype: np.dtype[Any]) -> DType | None:
+    """Remembered, because NumPy takes microseconds to give a type's name."""
+    return BY_NAME.get(dtype.name) if dtype.isnative else None
 
 
 def promote_types(a: DType, b: DType) -> DType:

@@ -59,7 +59,9 @@ def watch(
 
     If it is a method, its object's attributes in `ignored` are left to the caller.
     """
-    pending = [(function, tuple(args), dict(kwargs or {}))]
+    pending: list[tuple[Any, tuple[Any, ...], dict[str, Any]]] = [
+        (function, tuple(args), dict(kwargs or {}))
+    ]
     first = function.__self__ if isinstance(function, MethodType) else None
     seen: set[FunctionType] = set()
     while pending:

@@ -67,9 +67,11 @@ def _mapped(path: Path) -> Arrays:
     start = 8 + int.from_bytes(content[:8], "little")
     entries = json.loads(content[8:start].tobytes())
     entries.pop("__metadata__", None)
+    # The data of an old file is unaligned. Read whole, it is held once; mapped and copied, twice.
+    data = np.fromfile(path, np.uint8, offset=start) if start % 4 else content[start:]
     arrays = {}
     for name, entry in entries.items():
-        flat = content[start:][slice(*entry["data_offsets"])].view(DTYPES[entry["dtype"]])
+        flat = data[slice(*entry["data_offsets"])].view(DTYPES[entry["dtype"]])
         arrays[name] = np.require(flat, requirements="A").reshape(entry["shape"])
     return arrays
 

@@ -12,6 +12,7 @@ from zoo.engine import Tensor
 from zoo.errors import ZooError
 from zoo.models.char_rnn import CharRNN
 from zoo.models.gan import GAN
+from zoo.models.modes import evaluating
 from zoo.models.rbm import RBM
 
 GIBBS_STEPS = 2000
@@ -47,9 +48,8 @@ def sample_text(
                 part.copy_(value)
         return logits.flatten()  # type: ignore[no-any-return]
 
-    def characters() -> Iterator[
-        str
-    ]:  # Apart, so that a bad prompt raises before any is asked for.
+    # Apart, so that a bad prompt raises before any character is asked for.
+    def characters() -> Iterator[str]:
         unread = tokens
         for _ in range(length):
             for token in unread:
@@ -106,10 +106,6 @@ def sample_rbm(rbm: RBM, count: int, steps: int) -> NDArray[np.float32]:
 
 
 def sample_gan(gan: GAN, count: int) -> NDArray[np.float32]:
-    was_training = gan.training
-    gan.eval()
-    with engine.no_grad():
+    with evaluating(gan):
         sizes = (min(GENERATOR_BATCH, count - done) for done in range(0, count, GENERATOR_BATCH))
-        images = np.concatenate([gan.generate(size).cpu().numpy() for size in sizes])
-    gan.train(was_training)
-    return images
+        return np.concatenate([gan.generate(size).cpu().numpy() for size in sizes])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from zoo.engine import _core, autograd, dispatch, dtypes, layout, tensors, tracing
 from zoo.engine.cuda import runtime
 from zoo.engine.devices import Device
+from zoo.engine.layout import Shape
 from zoo.engine.memory import Buffer, View
 
 if TYPE_CHECKING:
@@ -30,22 +32,27 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
     """A tensor that shares the array's memory."""
     if not isinstance(array, np.ndarray):
         raise TypeError(f"from_numpy: expected an array, but got {type(array).__name__}")
-    dtype = dtypes.BY_NAME.get(array.dtype.name)
-    if dtype is None or not array.dtype.isnative:
+    if (dtype := dtypes.of_numpy(array.dtype)) is None:
         raise TypeError(
             f"from_numpy: there is no tensor type for {array.dtype}. Convert the array with "
             f".astype() to one of: {', '.join(dtypes.BY_NAME)}."
         )
-    steps = [
-        0 if size <= 1 else step for size, step in zip(array.shape, array.strides, strict=True)
-    ]
-    if not array.flags.aligned or any(step < 0 or step % dtype.itemsize for step in steps):
+    strides, nbytes = _element_strides(array.shape, array.strides, dtype.itemsize)
+    if strides is None or not array.flags.aligned:
         raise ValueError("from_numpy: the array is reversed or unaligned. Pass array.copy().")
-    strides = tuple(max(step, 0) // dtype.itemsize for step in array.strides)
-    nbytes = layout.extent(array.shape, strides) * dtype.itemsize
     storage = _core.borrow(array.__array_interface__["data"][0], nbytes, array)
     buffer = Buffer(nbytes, "cpu", storage, writable=array.flags.writeable)
     return tensors.Tensor.of(View(buffer, 0, array.shape, strides, dtype))
+
+
+@lru_cache(maxsize=1024)
+def _element_strides(shape: Shape, steps: Shape, itemsize: int) -> tuple[Shape | None, int]:
+    """An array's strides in elements, if it has such, and the bytes that it spans."""
+    taken = [step for size, step in zip(shape, steps, strict=True) if size > 1]
+    if any(step < 0 or step % itemsize for step in taken):
+        return None, 0
+    strides = tuple(max(step, 0) // itemsize for step in steps)
+    return strides, layout.extent(shape, strides) * itemsize
 
 
 def moved(input: Tensor, device: Device) -> Tensor:
@@ -83,7 +90,7 @@ def host_array(op: str, input: Tensor) -> NDArray[Any]:
         view.dtype.numpy,
         cast(Any, _host_storage(op, input)),  # Before Python 3.12 no type says "a buffer".
         view.byte_offset if view.size else 0,
-        tuple(stride * view.dtype.itemsize for stride in view.strides),
+        [stride * view.dtype.itemsize for stride in view.strides],
     )
     array.flags.writeable = view.buffer.is_writable
     return array

@@ -29,11 +29,11 @@ class Call:
 
     def _note_sharing(self, pinned: set[Buffer]) -> None:
         """Tensors that share a buffer keep their distance; where the buffer is does not matter."""
-        self.origins = origins = {}
+        origins: dict[Buffer, View] = {}
         for view in (tensor._view for tensor in self.tensors if tensor._view.buffer not in pinned):
             if view.offset <= origins.get(view.buffer, view).offset:
                 origins[view.buffer] = view
-        self.addresses = [view.address for view in origins.values()]
+        self.origins, self.addresses = origins, [view.address for view in origins.values()]
         numbers = {buffer: number for number, buffer in enumerate(origins)}
 
         def location(tensor: Tensor) -> Hashable:

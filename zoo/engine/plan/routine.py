@@ -43,7 +43,7 @@ class Routine:
         traced = _TracedOp(function, arguments, given)
         self._op, self._preludes = op, traced.preludes
         result, inputs = traced.result, traced.inputs
-        positions = {stand_in: position for position, stand_in in enumerate(inputs)}
+        positions: dict[object, int] = {stand_in: n for n, stand_in in enumerate(inputs)}
         # The result is None, an input, a view of one, or new memory.
         self._passed = positions.get(result)
         made = None if result is None or result in positions else result._view
