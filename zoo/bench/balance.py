@@ -1,7 +1,8 @@
 """How well each kernel would keep many threads busy, found on a machine with any number of cores.
 
 One thread runs the tasks that the kernels make for all of them, and times each. The tasks are then
-dealt out on paper, in order, each to the thread that is free first, as the pool deals them.
+dealt out on paper, each to the thread that is free first, which is about what the pool's stealing
+achieves.
 """
 
 import heapq
