@@ -12,7 +12,7 @@ from docs.stand_ins import shrink_everything, write_files
 from zoo_command import every_command, succeed
 
 import zoo
-from zoo.bench.workloads import find_workload
+from zoo.bench.subject import find_subject
 from zoo.cli.help import EXAMPLES
 from zoo.datasets.catalogue import lookup
 from zoo.recipes import load_recipe
@@ -55,7 +55,8 @@ def run_command(words):
     name = next(n for n in (" ".join(words[:3]), " ".join(words[:2])) if n in COMMANDS)
     arguments = words[name.count(" ") + 1 :]
     given = COMMANDS[name].make_context(name, list(arguments)).params
-    assert all(find_workload(w) for w in given.get("workloads") or () if w != "allreduce")
+    for model in given["models"] or () if name == "zoo bench" else ():
+        assert model == "allreduce" or "=" in model or find_subject(model, {}, weights=False)
     if name in ("zoo data get", "zoo data import"):
         lookup(given["name"])
     if name in ONLY_PARSED or (name == "zoo compare" and arguments[0].endswith(".json")):

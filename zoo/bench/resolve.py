@@ -66,9 +66,8 @@ def _built(recipe: Recipe, code: OwnCode | None, data: Inputs, case: Case) -> Wo
         model: Any = build_model(recipe.model, code, image, classes, symbols)
     facts: dict[str, Any] = {"classes": classes, "vocabulary_size": symbols}
     facts |= {"channels": image[0], "image_size": image[1:]} if image else {}
-    kind = type(model)
-    taken = inspect.signature(kind).parameters
-    arguments = {name: fact for name, fact in facts.items() if fact and name in taken}
+    taken = inspect.signature(type(model)).parameters
+    arguments = {key: fact for key, fact in facts.items() if fact and key in taken}
 
     shape: tuple[int, ...]
     if image:
@@ -78,11 +77,11 @@ def _built(recipe: Recipe, code: OwnCode | None, data: Inputs, case: Case) -> Wo
         length = settings.window if task == "language" else settings.max_words
         shape, inputs = (length,), [Input((None, length), "int64", 0, symbols)]
         inputs += [Input((None,), "int64", length, length)] * (task == "classify-text")
-    own = split_reference(recipe.model.name)
+    own = split_reference(name := recipe.model.name)
     return Workload(
         case.name,
         task,
-        f"{code.path}:{own[1]}" if code and own else f"{kind.__module__}:{kind.__name__}",
+        f"{code.path}:{own[1]}" if code and own else f"zoo.models.{MODELS[name.lower()]}",
         arguments | recipe.model.options,
         shape,
         symbols if task == "language" else classes * task.startswith("classify"),
