@@ -12,6 +12,7 @@ from zoo.engine import nn
 from zoo.errors import ZooError
 from zoo.inference import SavedModel
 from zoo.inference.signature import read_signature
+from zoo.models.catalogue import MODELS
 from zoo.own_code import OwnCode, split_reference
 from zoo.recipes import Recipe
 from zoo.recipes.build import build_model
