@@ -25,8 +25,7 @@ void set_classes(py::type tensor, py::type view, py::type buffer) {
                   {buffer, "trace"}};
 }
 
-py::object new_instance(PyTypeObject* type, Py_ssize_t items) {
-  PyObject* object = type->tp_alloc(type, items);
+py::object checked(PyObject* object) {
   if (!object) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(object);
 }
@@ -57,13 +56,8 @@ View::View(py::handle tensor) {
 }
 
 py::object View::with(py::handle new_buffer, size_t new_offset) const {
-  const py::int_ number(new_offset);
-  py::object view = new_instance(classes().view, 5);
-  Py_ssize_t place = 0;
-  for (py::handle field : {new_buffer, py::handle(number), shape, strides, dtype}) {
-    PyTuple_SET_ITEM(view.ptr(), place++, field.inc_ref().ptr());
-  }
-  return view;
+  const py::tuple fields = py::make_tuple(new_buffer, new_offset, shape, strides, dtype);
+  return checked(PyTuple_Type.tp_new(classes().view, py::make_tuple(fields).ptr(), nullptr));
 }
 
 std::byte* View::data() const {
@@ -74,7 +68,7 @@ std::byte* View::data() const {
 
 py::object copy_of(py::handle object) {
   PyTypeObject* type = Py_TYPE(object.ptr());
-  py::object copy = new_instance(type, 0);
+  py::object copy = checked(type->tp_alloc(type, 0));
   for (const PyMemberDef* slot = type->tp_members; slot->name; ++slot) {
     const auto at = [&](py::handle owner) {
       return reinterpret_cast<PyObject**>(reinterpret_cast<char*>(owner.ptr()) + slot->offset);

@@ -2,6 +2,7 @@
 
 import inspect
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -48,6 +49,25 @@ def test_a_float_that_keeps_changing_is_not_traced_and_gives_the_same_bits(monke
     monkeypatch.setattr(eager, "_planned", None)
     for rate in (0.11, 0.12):
         np.testing.assert_array_equal(results(rate)[0], x.numpy() * np.float32(rate))
+
+
+def test_a_routine_keeps_no_tensor_alive():
+    x = leaf(3, 7)
+    functional.layer_norm(x, (7,)).sum().backward()
+    references = [weakref.ref(x), weakref.ref(x.grad)]
+    del x
+    assert [reference() for reference in references] == [None, None]
+
+
+def test_indexing_is_the_same_before_and_after_it_gets_a_routine():
+    for _ in range(3):
+        x = leaf(5, 3)
+        y = x * 1
+        y[3] = x[1] * 2
+        part = y[2:4]
+        y.mul_(3)
+        part.sum().backward()
+        assert x.grad[:, 0].tolist() == [0, 6, 3, 0, 0]
 
 
 def test_the_cache_is_bounded(monkeypatch):

@@ -10,6 +10,9 @@ from zoo.engine._core import describe
 from zoo.engine.plan.routine import Routine
 
 MAX_ROUTINES = 1024  # For each op.
+# A number is a constant of its routine, but these ops often get another at every call: a place, or
+# a schedule's value. So they make one only when a call is repeated. The bits are the same.
+_INDEXING = {"getitem", "setitem", "narrow", "select"}
 _ARITHMETIC = {"add", "sub", "mul", "div", "add_", "sub_", "mul_", "div_", "lerp_", "fill_"}
 
 
@@ -35,6 +38,9 @@ def with_routines(op: str, function: Callable[..., Any]) -> Callable[..., Any]:
                 routines.clear()
             if len(seen) >= MAX_ROUTINES:
                 seen.clear()
+            if key not in seen and op in _INDEXING:
+                seen.add(key)
+                return function(*args, **kwargs)
             if key not in seen and _takes_floats_as_data(op, args, kwargs):
                 seen.add(key)
                 return run(*map(_as_data, args), **{k: _as_data(v) for k, v in kwargs.items()})
@@ -48,10 +54,7 @@ def with_routines(op: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _takes_floats_as_data(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Whether 0-d tensors in place of the call's floats give the very same result.
-
-    A float is a constant of its routine. One that is new, as a schedule's always is, goes this way.
-    """
+    """Whether 0-d tensors in place of the call's floats give the very same result."""
     if op not in _ARITHMETIC or not args or not isinstance(first := args[0], tensors.Tensor):
         return False
     is_single = first.dtype is dtypes.float32 and first.device == "cpu"
