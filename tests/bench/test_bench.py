@@ -109,6 +109,18 @@ def test_a_case_that_fails_is_reported_and_the_others_are_saved(tmp_path):
     assert [row["workload"] for row in report["skipped"]] == ["alexnet"]
 
 
+def test_a_users_model(tmp_path):
+    (tmp_path / "net.py").write_text(
+        "from zoo.engine import nn\n"
+        "class Net(nn.Sequential):\n"
+        "    def __init__(self, classes, hidden=3):\n"
+        "        super().__init__(nn.Flatten(), nn.Linear(64, hidden), nn.Linear(hidden, classes))\n"
+    )
+    (recipe := tmp_path / "net.yaml").write_text("model: net.py:Net\ndata: digits\n")
+    (row,) = json.loads(bench(recipe, "model.hidden=5", "--inference", "--json"))["results"]
+    assert 1e9 * row["gflops"] / row["samples_per_second"] == pytest.approx(2 * (64 + 10) * 5)
+
+
 def test_peak_memory_is_the_workers_own(job):
     ballast = np.ones(300_000_000, np.uint8)
     with Worker(job) as worker:

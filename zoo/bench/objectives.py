@@ -41,7 +41,8 @@ def objectives(task: str, model: Any, forward: Any, library: Any) -> list[tuple[
 
     if task == "gan":
         return [(model.generator, fool), (model.discriminator, discriminate)]
-    return [(model, {"language": continue_text, "autoencoder": reconstruct}.get(task, classify))]
+    others: dict[str, Loss] = {"language": continue_text, "autoencoder": reconstruct}
+    return [(model, others.get(task, classify))]
 
 
 def deployed(task: str, model: Any, library: Any) -> Any:

@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 from zoo.bench.catalogue import Case
 from zoo.bench.job import Job
 from zoo.bench.resolve import resolve
 from zoo.bench.suite import Settings
 from zoo.errors import ZooError
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,8 @@ class Sweep:
     def cases(self, listed: Sequence[Case]) -> list[Case]:
         """A listed case that has a mode of its own is left out if that is not wanted."""
         found: dict[str, Case] = {}
-        for mode, size, case in product(
-            self.inference or [None], self.batch_sizes or [None], listed
-        ):
+        modes, sizes = _or_none(self.inference), _or_none(self.batch_sizes)
+        for mode, size, case in product(modes, sizes, listed):
             if None in (mode, case.inference) or mode == case.inference:
                 case = replace(
                     case,
@@ -42,6 +43,10 @@ class Sweep:
         return list(found.values())
 
 
+def _or_none(values: Sequence[T]) -> Sequence[T | None]:
+    return list(values) if values else [None]
+
+
 def plan_jobs(
     listed: Sequence[Case], sweep: Sweep, settings: Settings, *, trusted: bool
 ) -> list[tuple[str, Job]]:
@@ -54,7 +59,7 @@ def plan_jobs(
         if case.batch_size:
             group.append("chosen batches" if case.has_own_batch else f"batch {case.batch_size}")
         group += ["x".join(map(str, case.image_size))] if case.image_size else []
-        for threads in sweep.threads or [None]:
+        for threads in _or_none(sweep.threads):
             count = [f"{threads} thread{'s' * (threads != 1)}"] * (len(sweep.threads) > 1)
             jobs.append((", ".join(group + count), settings.job(workload, threads)))
     if settings.against and not any(settings.peers(job) for _, job in jobs):

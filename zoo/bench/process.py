@@ -7,6 +7,7 @@ import selectors
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -22,6 +23,7 @@ KEEP_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str
 # A worker is ended at this share of free memory, before the system swaps or ends some other one.
 LEAST_FREE_MEMORY = 0.04
 SECONDS_A_LOOK = 0.25
+LONGEST_CAUSE = 400
 SMALLER_BATCH = "Try a smaller --batch-size."
 
 
@@ -117,9 +119,10 @@ class Worker:
         else:
             self._log.seek(0)
             log = self._log.read().decode(errors="replace")
-            # An exception's first line is the first after its traceback that is not indented.
-            lines = re.findall(r"^\S.*", log.rpartition("most recent call last):")[2], re.M)
-            reason = f"failed: {lines[0][:300].rstrip('.') if lines else f'exit status {status}'}"
+            # An exception starts at the first line after its traceback that is not indented.
+            found = re.search(r"^\S.*", log.rpartition("recent call last):")[2], re.M | re.S)
+            cause = textwrap.shorten(found[0], LONGEST_CAUSE) if found else f"exit status {status}"
+            reason = f"failed: {cause.removeprefix('zoo.errors.ZooError: ').rstrip('.')}"
         return SideFailed(self.job, reason, too_large="memory" in reason.lower())
 
 

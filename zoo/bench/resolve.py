@@ -97,11 +97,10 @@ def _imported(saved: SavedModel, case: Case, *, inference: bool) -> Workload:
     if not model.inputs or any(port.shape is None for port in model.inputs):
         raise ZooError(f"{saved.path} does not give its inputs' shapes. Export it with them.")
     signature, header = read_signature(saved, model), saved.weights.header
-    image = signature.image_shape
-    if image:
-        usual = header.image_shape[1:] if header.image_shape else image[1:]
-        sides = case.image_size or [side or FREE_IMAGE_SIDE for side in usual]
-        image = (image[0], *sides)
+    image: tuple[int, ...] = ()
+    if taken := signature.image_shape:
+        usual = [side or FREE_IMAGE_SIDE for side in (header.image_shape or taken)[1:]]
+        image = (taken[0], *(case.image_size or usual))
     elif not inference:
         raise ZooError(f"{saved.path} is no image classifier, so only --inference can time it.")
     first = next(iter(model.inputs[0].shape), None)

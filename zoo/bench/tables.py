@@ -37,8 +37,8 @@ def _every_side(rows: Sequence[Report]) -> Table:
     table = new_table(["Workload", "Engine"], figures)
     for row in rows:
         memory = f"{row['memory_ratio']:.0%}" if row.get("memory_ratio") else "-"
-        cells = str(row["batch_size"]), *_speed_cells(row), _ratio(row), memory
-        table.add_row(Text(row["workload"]), "zoo", *cells, style="bold")
+        cells = "zoo", str(row["batch_size"]), *_speed_cells(row)
+        table.add_row(Text(row["workload"]), *cells, _ratio(row), memory, style="bold")
         for side, peer in row.get("peers", {}).items():
             table.add_row("", side, "", *_speed_cells(peer))
         table.add_section()

@@ -22,7 +22,7 @@ RUNNERS = {
 
 
 def load(fields: dict[str, Any]) -> Any:
-    job = Job(**fields | {"workload": Workload(**fields["workload"])})
+    job = Job(workload=Workload(**fields.pop("workload")), **fields)
     return resolve_name(f"zoo.bench.sides.{RUNNERS[job.side.split()[0]]}")(job)
 
 

@@ -53,7 +53,7 @@ class Workload:
             from zoo.own_code import OwnCode
 
             file, _, name = self.model.rpartition(":")
-            kind = OwnCode.read(Path(file), Path(self.code_home)).load_class(name)
+            kind = OwnCode.read(Path(file), Path(self.code_home)).run("zoo_own_model")[name]
             return kind(**self.arguments)
         return resolve_name(self.model)(**self.arguments)
 

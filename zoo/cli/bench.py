@@ -1,7 +1,6 @@
 """`zoo bench`."""
 
 import os
-import re
 import sys
 from dataclasses import replace
 from enum import StrEnum
@@ -11,7 +10,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from zoo.cli import options
-from zoo.errors import ZooError, did_you_mean
+from zoo.cli.bench_options import (
+    LARGEST_BATCH,
+    MOST_THREADS,
+    ImageSize,
+    parse_image_size,
+    parse_numbers,
+    parse_peers,
+    split_list,
+    split_overrides,
+    use_threads,
+)
+from zoo.errors import ZooError
 
 if TYPE_CHECKING:
     from zoo.bench.catalogue import Case
@@ -31,16 +41,11 @@ class Precision(StrEnum):
     bf16 = "bf16"
 
 
-ImageSize = Annotated[
-    str | None, typer.Option(metavar="HxW", help="Such as 75x113, or 64 for a square.")
-]
 MODEL_HELP = (
     "A workload such as resnet20, a recipe, a trained model or an ONNX file, and KEY=VALUE "
     "changes. NAME@N sets its batch size. By default the seven standard workloads, or resnet50 for "
     "several workers. allreduce times communication alone."
 )
-PEERS = ("torch", "onnxruntime")
-MOST_THREADS, LARGEST_BATCH, LARGEST_IMAGE = 1024, 10**9, 4096
 
 
 def _flag(name: str, help: str) -> Any:
@@ -144,9 +149,9 @@ def bench(
         is_scaling = bool(workers or gpus or strategy or project or launch.in_job())
         sweep = Sweep(
             [False] * training + [True] * inference,
-            _numbers("--batch-size", batch_size, LARGEST_BATCH),
+            parse_numbers("--batch-size", batch_size, LARGEST_BATCH),
             parse_image_size(image_size),
-            _numbers("--threads", threads, MOST_THREADS),
+            parse_numbers("--threads", threads, MOST_THREADS),
             overrides,
         )
         has_lists = every or breadth or sweep.threads[1:]
@@ -163,7 +168,7 @@ def bench(
             hold_to_avx2()
         memory = not has_lists if memory is None else memory
         seconds = (5 if memory else 1) if seconds is None else seconds
-        peers = _peers(against)
+        peers = parse_peers(against)
         settings = Settings(place, precision.value, seconds, peers, eager, memory, compile_limit)
         if is_scaling:
             sweep = replace(sweep, inference=[False])
@@ -191,40 +196,6 @@ def bench(
         raise typer.Exit(1)
 
 
-def split_overrides(words: list[str]) -> tuple[list[str], dict[str, Any]]:
-    from zoo.recipes import parse_override
-
-    changes = [word for word in words if "=" in word and not os.path.lexists(word)]
-    return [word for word in words if word not in changes], dict(map(parse_override, changes))
-
-
-def _words(typed: list[str] | None) -> list[str]:
-    return " ".join(typed or ()).lower().replace(",", " ").split()
-
-
-def _numbers(option: str, typed: list[str] | None, most: int) -> list[int]:
-    words = _words(typed)
-    if not all(re.fullmatch(r"[1-9]\d{0,9}", word) and int(word) <= most for word in words):
-        raise ZooError(f"{option} takes numbers from 1 to {most:,}, with commas between them.")
-    return list(dict.fromkeys(map(int, words)))
-
-
-def parse_image_size(typed: str | None) -> tuple[int, int] | None:
-    if typed is None:
-        return None
-    found = re.fullmatch(r"([1-9]\d{0,3})(?:x([1-9]\d{0,3}))?", typed.lower())
-    if not found or max(map(int, found.groups("1"))) > LARGEST_IMAGE:
-        raise ZooError(f"--image-size takes a size such as 75x113 or 64, up to {LARGEST_IMAGE}.")
-    return int(found[1]), int(found[2] or found[1])
-
-
-def _peers(typed: list[str] | None) -> list[str]:
-    words = _words(typed)
-    for word in set(words) - {*PEERS, "all"}:
-        raise ZooError(f"There is no peer called '{word}'. {did_you_mean(word, [*PEERS, 'all'])}")
-    return [peer for peer in PEERS if {peer, "all"} & set(words)]
-
-
 def _listed(names: list[str], *, every: bool, breadth: bool) -> "list[Case]":
     from zoo.bench import catalogue
 
@@ -244,7 +215,7 @@ def _study(
 
     if not project and (latency, bandwidth) != (None, None):
         raise ZooError("--latency and --bandwidth describe a link for --project. Add --project N.")
-    typed = _words(strategies) or ["allreduce"]
+    typed = split_list(strategies) or ["allreduce"]
     names = [name for word in typed for name in (STRATEGIES if word == "all" else [word])]
     link = latency and latency / 1e6, bandwidth and bandwidth * 1e9
     return Study(list(dict.fromkeys(names)), project, *link)
@@ -272,13 +243,6 @@ def _place(
             else (place, None, min(2, engine.cuda.device_count()))
         )
     return place, workers, gpus
-
-
-def use_threads(count: int | None) -> None:
-    from zoo import engine
-
-    if count:
-        engine.set_num_threads(count)
 
 
 def _say(line: str) -> None:

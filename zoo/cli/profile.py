@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from zoo.cli import options
-from zoo.cli.bench import MOST_THREADS, ImageSize, parse_image_size, use_threads
+from zoo.cli.bench_options import MOST_THREADS, ImageSize, parse_image_size, use_threads
 from zoo.errors import ZooError
 
 

@@ -1,8 +1,7 @@
 """ONNX Runtime's side: inference on a CPU, with all of its graph optimisations."""
 
+from importlib import import_module
 from itertools import repeat
-
-import onnxruntime
 
 from zoo.bench.job import Job
 from zoo.bench.sides.runner import Runner
@@ -11,6 +10,7 @@ from zoo.bench.sides.runner import Runner
 class OnnxRuntimeRunner(Runner):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
+        onnxruntime = import_module("onnxruntime")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = job.threads
         options.add_session_config_entry("session.set_denormal_as_zero", "1")  # As zoo does.
