@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from zoo import engine
 from zoo.engine import nn
 
@@ -25,7 +27,9 @@ class Average:
         self._rate = engine.zeros((), device=device)
 
     def prepare(self, steps_taken: int) -> None:
-        self._rate.fill_(1 - min(self._decay, steps_taken / (steps_taken + WARMUP)))
+        rate = 1 - min(self._decay, steps_taken / (steps_taken + WARMUP))
+        # `fill_` would prepare a kernel for each new number.
+        self._rate.copy_(engine.from_numpy(np.array(rate, np.float32)))
 
     def follow(self) -> None:
         """Part of the compiled step."""
