@@ -50,12 +50,14 @@ def test_the_report_is_what_numpy_finds(no_curves):
     assert sum(pair["samples"] for pair in scores["confusions"]) == np.sum(predicted != labels)
 
 
-def test_a_run_is_scored_on_its_own_held_out_images_and_others_by_name():
+def test_a_run_is_scored_on_its_own_held_out_images_and_others_by_name(monkeypatch):
+    monkeypatch.setattr("zoo.training.curves.draw_curves", lambda *arguments: None)
     write_photos("photos", {"red": 10, "green": 15, "$blue$": 20})
     train("run", "--data", "photos", "--batch-size", 8, "--epochs", 3)
     own = report("eval", "run", "--trust-code")
     assert (own["samples"], own["picture"]) == (9, "run/confusion.png")
     assert Path("run/confusion.png").read_bytes().startswith(b"\x89PNG")
+    monkeypatch.setattr(Confusion, "draw", lambda *arguments: None)
     shutil.copytree("photos", "moved")
     assert report("eval", "run", "--trust-code", "--data", "moved")["samples"] == 9
     shutil.copy("photos/red/1.png", "photos/red/new.png")

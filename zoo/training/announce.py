@@ -15,7 +15,8 @@ def announce(trainer: Trainer, folder: RunFolder) -> None:
     frozen = sum(p.numel() for p in task.model.parameters() if not p.requires_grad)
     model += f" ({frozen:,} frozen)" if frozen else ""
     model += f", from {recipe.init}" if recipe.init else ""
-    samples = recipe.batch_size * trainer.stages[-1].phase.samples_a_row
+    phase = trainer.stages[-1].phase
+    samples = min(recipe.batch_size, phase.batches.size(0)) * phase.samples_a_row
     place = f"{machine['instruction set']}, threads: {machine['threads']}"
     place = engine.cuda.get_device_name() if task.runtime.device == "cuda" else place
     if machine["workers"] != "1":
@@ -24,7 +25,7 @@ def announce(trainer: Trainer, folder: RunFolder) -> None:
     say(
         f"Model    {model}\n"
         f"Data     {data}\n"
-        f"Steps    {trainer.total_steps:,} of {samples:,} {task.unit}, "
+        f"Steps    {trainer.total_steps:,}, of {samples:,} {task.unit} each; "
         f"{recipe.optimizer.name} at a rate of {recipe.optimizer.lr:g}, "
         f"{recipe.schedule.name} schedule\n"
         f"Engine   {task.runtime.precision}, {machine['mode']}, {place}\n"

@@ -90,7 +90,8 @@ class Confusion:
             "parse_math": False,
             "fontsize": 10 if len(shown) <= MAX_NUMBERED else 6,
         }
-        axes.set_xticks(range(len(columns)), columns, rotation=90, **text)
+        turn = 90 if max(map(len, columns)) > 2 else 0  # Turned, a 6 looks like a 9.
+        axes.set_xticks(range(len(columns)), columns, rotation=turn, **text)
         axes.set_yticks(range(len(rows)), rows, **text)
         axes.set(xlabel="predicted class", ylabel="true class")
         part = f", the {len(shown)} classes with the lowest recall" * (len(shown) < len(recall))

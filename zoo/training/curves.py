@@ -107,7 +107,7 @@ def draw_panels(path: Path, title: str, panels: Mapping[str, Sequence[Curve]]) -
 
 
 def _draw_panel(axes: "Axes", name: str, curves: Sequence[Curve]) -> None:
-    from matplotlib.ticker import PercentFormatter
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
 
     lines = []
     for curve in curves:
@@ -117,6 +117,7 @@ def _draw_panel(axes: "Axes", name: str, curves: Sequence[Curve]) -> None:
         text.set_parse_math(False)
     axes.set_title(name.replace("_", " ").capitalize(), parse_math=False)
     axes.set_xlabel("epoch")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     axes.grid(True, alpha=0.3)
     if is_share(name):
         axes.yaxis.set_major_formatter(PercentFormatter(xmax=1))
