@@ -173,7 +173,7 @@ def test_a_resident_split_gives_the_hosts_batches(how, order):
 def test_a_resident_split_cuts_one_call_into_its_batches(values_a_call, monkeypatch):
     monkeypatch.setattr("zoo.datasets.resident.VALUES_A_CALL", values_a_call)
     images = np.random.default_rng(0).integers(0, 256, (14, 4, 4, 1), np.uint8)
-    split, how = Split(images, np.arange(14)), Preprocessing((1, 4, 4), (0,), (1,))
+    split, how = Split(images[:, ::-1], np.arange(14)), Preprocessing((1, 4, 4), (0,), (1,))
     maker = BatchMaker(split, how, Augmentation(1, True), 0, True)
     wanted = np.split(np.arange(14)[::-1].copy(), [4, 8, 12])
     made = list(ResidentSplit(split, maker, "cpu").batches(iter(wanted), 3))

@@ -32,7 +32,7 @@ class ResidentSplit:
         how = maker.preprocessing
         white = 255 if split.images.dtype == np.uint8 else 1
         # The host would take half a second to put CIFAR's channels last.
-        images = engine.from_numpy(split.images).to(device).contiguous()
+        images = self._upload(split.images).contiguous()
         self._images = images.flip(3) if how.order == "bgr" else images
         self._labels = self._upload(split.labels)
         mean, std = (np.multiply(values, white, dtype=np.float32) for values in how.unit_moments)
@@ -60,7 +60,9 @@ class ResidentSplit:
         return images.permute(0, 3, 1, 2), labels
 
     def _upload(self, array: NDArray[np.generic]) -> Tensor:
-        return engine.from_numpy(np.array(array, order="C")).to(self._device)
+        """In the array's own layout, unless no tensor can have that."""
+        is_usable = array.flags.aligned and min(array.strides) >= 0
+        return engine.from_numpy(array if is_usable else array.copy()).to(self._device)
 
     def _batch(self, draws: Tensor) -> tuple[Tensor, Tensor]:
         """What `crop_image` in `csrc/image/batch.cpp` does, as one gather."""
