@@ -53,6 +53,7 @@ EXAMPLES = {
     "zoo bench": (
         "zoo bench resnet20 --against torch   # needs PyTorch",
         "zoo bench resnet20 --workers 2       # needs the mpi extra",
+        "zoo bench model.onnx --against onnxruntime",
         "zoo bench rbm --out report.json",
     ),
     "zoo profile": ("zoo profile resnet --batch-size 64",),
