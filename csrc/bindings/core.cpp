@@ -43,6 +43,7 @@ PYBIND11_MODULE(_core, module) {
       .def("append",
            [](Plan& plan, std::shared_ptr<Kernel> kernel, std::vector<Plan::Place> arguments,
               Plan::Place workspace) { plan.append(kernel, std::move(arguments), workspace); })
+      .def("run_abreast", &Plan::run_abreast)
       .def("run",
            [](const Plan& plan, const py::list& addresses) { run_plan(plan, addresses, nullptr); })
       .def("run_in_pieces",

@@ -58,6 +58,8 @@ bool spin_until(const Ready& ready) {
   return false;
 }
 
+thread_local bool is_in_job = false;  // A task runs any tasks of its own by itself.
+
 // Each thread has a run of neighbouring tasks, the same run from kernel to kernel and from step to
 // step, so what it wrote is in its own cache when it is next read. A thread that has finished
 // takes tasks from the far ends of the others' runs, so none waits for one that is late or asleep.
@@ -140,6 +142,7 @@ class Pool {
   // The job is read only after a claim, which keeps it from ending.
   void run_piece(int64_t piece, int64_t pieces) {
     const int64_t count = count_.load(relaxed);
+    is_in_job = true;
     try {
       for (int64_t i = piece * count / pieces; i < (piece + 1) * count / pieces; ++i) {
         task_.load(relaxed)(context_.load(relaxed), i);
@@ -148,6 +151,7 @@ class Pool {
       std::lock_guard lock(mutex_);
       error_ = std::current_exception();
     }
+    is_in_job = false;
   }
 
   void serve(int thread) {
@@ -228,7 +232,10 @@ void set_thread_count(int count) {
 void run_tasks(int64_t count, void (*run)(const void*, int64_t), const void* context) {
   const FlushDenormals flush;
   if (task_log) return run_logged(count, run, context);
-  if (count == 1) return run(context, 0);
+  if (count == 1 || is_in_job) {
+    for (int64_t task = 0; task < count; ++task) run(context, task);
+    return;
+  }
   std::lock_guard lock(pool_mutex);
   if (!pool) pool = new Pool(wanted_threads);
   pool->run(count, run, context);

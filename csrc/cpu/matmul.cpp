@@ -3,19 +3,16 @@
 // A task packs its part of the second factor a piece at a time, and multiplies its first band of
 // rows by each piece while that is in L1 and the next is on its way from memory. Further bands
 // find the pieces packed. So a small batch streams the weights once, and a large one its rows.
-#include <tuple>
-
 #include "cpu/dots.h"
-#include "cpu/gemm.h"
 #include "cpu/kernels.h"
+#include "cpu/product_grid.h"
 #include "cpu/stage.h"
 
 namespace zoo::ZOO_ISA {
 namespace {
 
-constexpr int64_t kTileRows = 6;
-// These bound a task's packed factor and its sums at a megabyte each.
-constexpr int64_t kMostColumns = 512, kMostRows = 516, kMostDepth = 512;
+// These bound a task's packed factor at a megabyte.
+constexpr int64_t kMostColumns = 512, kMostDepth = 512;
 constexpr int64_t kPieceFloats = 1024 * kLanes;
 
 // One matrix of a factor. Its lines are the first factor's rows, or the second's columns.
@@ -60,84 +57,103 @@ class Matmul : public StagedKernel {
         right_transposed_(spec.get("transposed", 1)),
         is_thin_(spec.get("sizes", 1) <= kFewRows),
         // A thin product waits for memory, so rounding its factors would gain nothing.
-        bfloat16_(uses_bfloat16(spec) && !is_thin_) {
-    const int64_t batch = spec.get("sizes", 0), rows = spec.get("sizes", 1);
-    const int64_t columns = spec.get("sizes", 2), depth = spec.get("sizes", 3);
-    executed_flops = 2. * double(batch * rows) * double(columns * depth);
-    share_out(batch, rows, columns, depth);
-    divide(batch * rows_.count, columns_.count);
+        bfloat16_(uses_bfloat16(spec) && !is_thin_),
+        grid_(spec.get("sizes", 0), spec.get("sizes", 1), spec.get("sizes", 2),
+              spec.get("sizes", 3), output_.work(), is_thin_ ? 8 * kMostColumns : kMostColumns) {
+    const Shares &rows = grid_.rows, &columns = grid_.columns, &depths = grid_.depths;
+    const int64_t batch = spec.get("sizes", 0);
+    executed_flops = 2. * double(batch * rows.total) * double(columns.total * depths.total);
+    divide(batch * rows.count, columns.count);
+    if (depths.count > 1) part_sums_ = reserve(depths.count * part_floats() * sizeof(float));
 
     // Few rows wait for the second factor, which memory delivers best in long runs.
-    const bool is_streamed = !right_transposed_ && rows_.size <= 64;
+    const bool is_streamed = !right_transposed_ && rows.size <= 64;
     const int64_t longest = is_thin_ && right_transposed_ ? 4 * kMostDepth : kMostDepth;
-    depth_ = Blocks(depth, is_streamed ? (is_thin_ ? 16 : 64) : longest, 2);
-    piece_columns_ = round_up(kPieceFloats / depth_.size, kPanel);
+    stretch_ = Blocks(depths.size, is_streamed ? (is_thin_ ? 16 : 64) : longest, 2).size;
+    piece_columns_ = round_up(kPieceFloats / stretch_, kPanel);
     // After a short depth, the output stage has more to fetch than the product has: a band's worth
     // must fit in the cache.
-    const bool is_one_band = rows_.size <= std::clamp<int64_t>(depth, 48, 144);
-    band_rows_ = is_one_band ? rows_.size : std::clamp<int64_t>(depth_.size / 4, 24, 96);
+    const bool is_one_band = rows.size <= std::clamp<int64_t>(depths.size, 48, 144);
+    band_rows_ = is_one_band ? rows.size : std::clamp<int64_t>(stretch_ / 4, 24, 96);
   }
 
   void run(Arguments arguments, std::byte* workspace) const override {
+    if (grid_.depths.count > 1) return run_in_parts(arguments, workspace);
     run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
-      const int64_t matrix = slot / rows_.count;
-      Factor first{{left_, arguments}, matrix, rows_.total, depth_.total, left_transposed_};
-      Factor second{{right_, arguments}, matrix, columns_.total, depth_.total, !right_transposed_};
-      compute(rows_[slot % rows_.count], columns_[part], first, second, output);
+      Task task = task_for(arguments, slot, part, 0);
+      task.output = &output;
+      compute(task);
     });
   }
 
  private:
-  // Chooses the grid of tasks that should finish first. Each task reads all the depth of its rows
-  // and of its columns, so the squarer and the fewer they are, the less is read twice.
-  void share_out(int64_t batch, int64_t rows, int64_t columns, int64_t depth) {
-    // In multiply-adds, for one value.
-    constexpr double kPacking = 12, kReading = 4;
-    const auto work = [&](int64_t height, int64_t width) {
-      return double(depth) *
-             (double(height * width) + kPacking * double(width) + kReading * double(height));
-    };
-    const double all = double(batch) * work(rows, columns) + output_.work();
-    const int64_t threads = std::min<int64_t>(task_count(all), thread_count());
-    const int64_t unit = columns >= 2 * kPanel * threads ? kPanel : kLineFloats;
-    // A result larger than its factors is a weight's gradient. Cut by rows, as the forward pass
-    // cuts the weight, each part stays in one core's cache from step to step.
-    const bool is_outer = batch == 1 && depth < std::min(rows, columns);
-    const int64_t fewest_rows =
-        std::max(divide_up(rows, kMostRows), is_outer ? std::min(threads, rows / 48) : 1);
-    const int64_t fewest_columns = divide_up(columns, is_thin_ ? 8 * kMostColumns : kMostColumns);
-    double best = INFINITY;
-    for (int64_t across = fewest_columns; across < fewest_columns + 2 * threads; ++across) {
-      const int64_t fewest_turns = divide_up(batch * across * fewest_rows, threads);
-      for (int64_t turns = fewest_turns; turns <= fewest_turns + 1; ++turns) {
-        const int64_t down = turns * threads / (batch * across);
-        const Shares heights(rows, down, rows >= 8 * kTileRows * down ? 2 : kTileRows);
-        const Shares widths(columns, across, unit);
-        const double time = double(divide_up(batch * heights.count * widths.count, threads)) *
-                            work(heights.size, widths.size);
-        if (time < best) std::tie(best, rows_, columns_) = std::tuple(time, heights, widths);
-      }
-    }
+  // Its sums go to the output stage or, if there is none, stay in `kept`.
+  struct Task {
+    Factor first, second;
+    Span rows, columns, depth;
+    Cursor* output = nullptr;
+    float* kept = nullptr;
+  };
+
+  Task task_for(Arguments arguments, int64_t slot, int64_t across, int64_t deep) const {
+    const Shares &rows = grid_.rows, &columns = grid_.columns, &depths = grid_.depths;
+    const int64_t matrix = slot / rows.count;
+    return {{{left_, arguments}, matrix, rows.total, depths.total, left_transposed_},
+            {{right_, arguments}, matrix, columns.total, depths.total, !right_transposed_},
+            rows[slot % rows.count],
+            columns[across],
+            depths[deep]};
   }
 
-  void compute(Span rows, Span columns, Factor& first, Factor& second, Cursor& output) const {
-    const Blocks bands(rows.size, band_rows_, kTileRows);
+  int64_t part_stride() const { return spread(grid_.columns.total); }
+  int64_t part_floats() const { return grid_.rows.total * part_stride(); }
+
+  void run_in_parts(Arguments arguments, std::byte* workspace) const {
+    const Shares &rows = grid_.rows, &columns = grid_.columns;
+    const auto sums_of = [&](int64_t deep, int64_t slot, int64_t across) {
+      return reinterpret_cast<float*>(workspace + part_sums_) + deep * part_floats() +
+             rows[slot].start * part_stride() + columns[across].start;
+    };
+    parallel_for(grid_.depths.count * rows.count * columns.count, [&](int64_t number) {
+      const int64_t across = number % columns.count, slot = number / columns.count % rows.count;
+      const int64_t deep = number / columns.count / rows.count;
+      Task task = task_for(arguments, slot, across, deep);
+      task.kept = sums_of(deep, slot, across);
+      compute(task);
+    });
+    run_divided(arguments, workspace, [&](int64_t slot, int64_t across, Cursor& output) {
+      float* total = sums_of(0, slot, across);
+      const int64_t height = rows[slot].size, width = columns[across].size, stride = part_stride();
+      for (int64_t deep = 1; deep < grid_.depths.count; ++deep) {
+        const float* part = sums_of(deep, slot, across);
+        for (int64_t start = 0; start < height * stride; start += stride) {
+          ZOO_INDEPENDENT for (int64_t i = start; i < start + width; ++i) total[i] += part[i];
+        }
+      }
+      output.run(rows[slot], columns[across], total, stride);
+    });
+  }
+
+  void compute(Task& task) const {
+    auto& [first, second, rows, columns, whole_depth, output, kept] = task;
+    const Blocks bands(rows.size, band_rows_, kTileRows), stretches(whole_depth.size, stretch_, 2);
     const Blocks pieces(columns.size, piece_columns_, kPanel);
-    const int64_t stride =
+    const int64_t own_stride =
         columns.size > 64 ? spread(columns.size) : round_up(columns.size, kLanes);
-    const bool keeps_pieces = bands.count > 1, keeps_sums = depth_.count > 1;
-    const int64_t packed_columns = round_up(keeps_pieces ? columns.size : pieces.size, kPanel);
-    const auto [left, right, packed, result] =
-        scratch(spread(bands.size) * spread(depth_.size), spread(pieces.size) * spread(depth_.size),
-                packed_columns * depth_.size, (keeps_sums ? rows.size : bands.size) * stride);
-    for (int64_t stretch = 0; stretch < depth_.count; ++stretch) {
-      const Span depth = depth_[stretch];
-      const bool is_last = stretch + 1 == depth_.count;
+    const int64_t stride = kept ? part_stride() : own_stride;
+    const bool keeps_pieces = bands.count > 1, keeps_sums = kept || stretches.count > 1;
+    const auto [left, right, packed, result] = scratch(
+        spread(bands.size) * spread(stretches.size), spread(pieces.size) * spread(stretches.size),
+        round_up(keeps_pieces ? columns.size : pieces.size, kPanel) * stretches.size,
+        (keeps_sums ? rows.size : bands.size) * own_stride);
+    for (int64_t stretch = 0; stretch < stretches.count; ++stretch) {
+      const Span depth = within(whole_depth, stretches[stretch]);
+      const bool is_last = stretch + 1 == stretches.count;
       const Panels panels(depth.size, columns.size, bfloat16_);
       for (int64_t band = 0; band < bands.count; ++band) {
         const Span own = within(rows, bands[band]);
-        const Span result_rows{first.matrix * rows_.total + own.start, own.size};
-        float* sums = result + (keeps_sums ? bands[band].start * stride : 0);
+        const Span result_rows{first.matrix * first.all_lines + own.start, own.size};
+        float* sums = (kept ? kept : result) + (keeps_sums ? bands[band].start * stride : 0);
         // The tile would step through a transposed factor one cache line at a time.
         const Left a = first.find(own, depth, left, !left_transposed_);
         const int64_t count = band == 0 ? pieces.count : 1;
@@ -149,33 +165,43 @@ class Matmul : public StagedKernel {
           } else if (band + 1 < bands.count) {
             first.announce(within(rows, bands[band + 1]), depth, lookahead);
           } else if (!is_last) {
-            second.announce(within(columns, pieces[0]), depth_[stretch + 1], lookahead);
-            first.announce(within(rows, bands[0]), depth_[stretch + 1], lookahead);
+            const Span next = within(whole_depth, stretches[stretch + 1]);
+            second.announce(within(columns, pieces[0]), next, lookahead);
+            first.announce(within(rows, bands[0]), next, lookahead);
           }
-          if (is_last) output.announce(result_rows, within(columns, piece), lookahead);
+          if (is_last && output) output->announce(result_rows, within(columns, piece), lookahead);
 
+          const Product product{own.size, piece.size, depth.size, bfloat16_, &lookahead};
+          const Sums out{sums + piece.start, stride, stretch > 0};
           float* place = packed + (keeps_pieces ? panels.offset(piece.start / kPanel) : 0);
-          Right b = panels.from_column(place, 0);
           if (band == 0) {
-            const Left given = second.find(within(columns, piece), depth, right, true);
-            if (is_thin_ && right_transposed_ && a.depth_stride == 1) {
-              multiply_rows(own.size, piece.size, depth.size, {a.data, a.row_stride, 1},
-                            {given.data, given.row_stride, 1}, {sums + piece.start, stride, 1},
-                            stretch > 0);
-              continue;
-            }
-            if (is_thin_ && !right_transposed_ && piece.size % kLanes == 0) {
-              b = {given.data, given.depth_stride};
-            } else {
-              pack_piece(panels, place, given, piece.size);
-            }
+            const Left b = second.find(within(columns, piece), depth, right, true);
+            if (is_thin_ && multiply_unpacked(product, a, b, out)) continue;
+            pack_piece(panels, place, b, piece.size);
           }
-          multiply({own.size, piece.size, depth.size, bfloat16_, &lookahead}, a, b,
-                   sums + piece.start, stride, stretch > 0);
+          multiply(product, a, panels.from_column(place, 0), out.data, stride, out.accumulate);
         }
-        if (is_last) output.run(result_rows, columns, sums, stride);
+        if (is_last && output) output->run(result_rows, columns, sums, stride);
       }
     }
+  }
+
+  struct Sums {
+    float* data;
+    int64_t stride;
+    bool accumulate;
+  };
+
+  // Returns whether the factors' layouts allowed it.
+  bool multiply_unpacked(const Product& product, Left a, Left b, Sums out) const {
+    if (right_transposed_ ? a.depth_stride != 1 : product.columns % kLanes != 0) return false;
+    if (right_transposed_) {
+      multiply_rows(product.rows, product.columns, product.depth, {a.data, a.row_stride, 1},
+                    {b.data, b.row_stride, 1}, {out.data, out.stride, 1}, out.accumulate);
+    } else {
+      multiply(product, a, {b.data, b.depth_stride}, out.data, out.stride, out.accumulate);
+    }
+    return true;
   }
 
   static void pack_piece(const Panels& panels, float* to, Left given, int64_t columns) {
@@ -188,9 +214,9 @@ class Matmul : public StagedKernel {
 
   Stage left_, right_;
   bool left_transposed_, right_transposed_, is_thin_, bfloat16_;
-  Shares rows_, columns_;
-  Blocks depth_;
-  int64_t piece_columns_, band_rows_;
+  ProductGrid grid_;
+  int64_t stretch_, piece_columns_, band_rows_;
+  size_t part_sums_ = 0;
 };
 
 }  // namespace

@@ -229,6 +229,16 @@ def test_a_piece_keeps_its_values_when_the_joined_tensor_changes():
     assert all(map(engine.equal, engine.compile(overwrite)(x), overwrite(x)))
 
 
+def test_small_maps_run_side_by_side_only_if_none_waits_for_another():
+    def many(*rows):
+        firsts = [row * 2 for row in rows]
+        return [first[1:] - firsts[-1][0] for first in firsts]
+
+    rows = [np.arange(size, dtype=np.float32) + size for size in range(2, 50)]
+    results = engine.compile(many)(*map(engine.tensor, rows))
+    assert all(map(np.array_equal, results, many(*rows)))
+
+
 def test_a_chain_too_long_for_one_program_is_split():
     def chain(x):
         for step in range(300):

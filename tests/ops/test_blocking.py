@@ -30,6 +30,7 @@ def stored(array, is_transposed):
         (1, 530, 520, 3, 1),
         (5, 19, 45, 21, 3),
         (1, 70, 90, 300, 16),
+        (1, 50, 41, 2001, 9),  # Threads divide the depth.
     ],
 )
 def test_products_in_every_layout(batch, rows, columns, depth, threads):

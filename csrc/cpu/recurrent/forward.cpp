@@ -100,7 +100,9 @@ class Recurrent : public RecurrentKernel {
       lookahead.add(output, own.size * hidden * sizeof(float));
     }
     lookahead.add(input_at(task, time + 1), own.size * inputs * sizeof(float));
-    for (int64_t gate = 0; gate < gates; ++gate) {
+    for (int64_t turn = 0; turn < gates; ++turn) {
+      // Unpacked weights are all that a step waits for. Those read last are still in the cache.
+      const int64_t gate = time % 2 && !hidden_weight_.floats ? gates - 1 - turn : turn;
       weigh(task, hidden_weight_, tensors.hidden_weight, gate, own.size, {previous, hidden, 1},
             sums + hidden_slot(gate) * slot_, hidden_slot(gate) == gate, &lookahead);
     }

@@ -24,8 +24,8 @@ struct Step<kShape, std::index_sequence<kIndex...>> {
 
   // What an action sees.
   struct Context {
-    template <Form kForm>
-    ZOO_INLINE Operand<T, kForm> operand(int place) const {
+    template <Form kForm, bool kIsWritten = false>
+    ZOO_INLINE Operand<T, kForm, kIsWritten> operand(int place) const {
       return {places[place], row, column};
     }
     ZOO_INLINE std::byte* sums(int which) const {
@@ -89,7 +89,7 @@ namespace {
 
 #define ZOO_ACT                   \
   template <class T, class Where> \
-  ZOO_INLINE static void act(Where at, typename T::V(&held)[T::kCount])
+  ZOO_INLINE static void act([[maybe_unused]] Where at, typename T::V(&held)[T::kCount])
 #define ZOO_EACH(i, count) ZOO_UNROLL for (int i = 0; i < count; ++i)
 
 template <Form kX>
@@ -103,7 +103,7 @@ struct Take {
 template <Form kX>
 struct Put {
   ZOO_ACT {
-    const auto x = at.template operand<kX>(at.link->x);
+    const auto x = at.template operand<kX, true>(at.link->x);
     ZOO_EACH(i, T::kCount) x.set(i, held[i]);
   }
 };
@@ -115,6 +115,21 @@ ZOO_INLINE V evaluate(V a, [[maybe_unused]] V b, [[maybe_unused]] V c) {
   ZOO_FORMULAS(ZOO_CASE)
 #undef ZOO_CASE
 }
+
+// For a formula that is written for floats alone. The compiler puts the lanes together again.
+template <Op kOp>
+struct ApplyByLane {
+  ZOO_ACT {
+    const auto by_lane = [&]<size_t... kLane>(auto values, std::index_sequence<kLane...>) {
+      if constexpr (T::kSize == 1) {
+        return evaluate<kOp>(values, values, values);
+      } else {
+        return typename T::V{evaluate<kOp, float>(values[kLane], 0, 0)...};
+      }
+    };
+    ZOO_EACH(i, T::kCount) held[i] = by_lane(held[i], std::make_index_sequence<T::kSize>());
+  }
+};
 
 // An operand that the formula lacks has the form `row`, which costs nothing until it is read.
 template <Op kOp, int kPosition, Form kX, Form kY>
@@ -241,6 +256,12 @@ const LinkCode* link_applying(Op op, int position, Form x, Form y) {
       return &kCode<Apply<Op::relu, 0, row, row>>;
     case Op::relu6:
       return &kCode<Apply<Op::relu6, 0, row, row>>;
+    case Op::sqrt:
+      return &kCode<ApplyByLane<Op::sqrt>>;
+    case Op::neg:
+      return &kCode<Apply<Op::neg, 0, row, row>>;
+    case Op::div:
+      return either_way<Op::div>(position, x);
     case Op::add:
       return binary<Op::add, 0>(x);
     case Op::mul:

@@ -45,7 +45,7 @@ void Stage::clear_partials(std::byte* partials, Span slots) const {
     std::fill_n(partials + partial_bytes(slots.start + own.start), partial_bytes(own.size),
                 std::byte{});
   };
-  if (slots.size == 1) return clear({0, 1});  // A task may not start others.
+  if (slots.size == 1) return clear({0, 1});
   const Shares shares(slots.size, task_count(8. * double(slots.size * slot_floats()), 1));
   parallel_for(shares.count, [&](int64_t task) { clear(shares[task]); });
 }

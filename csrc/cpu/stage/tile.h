@@ -53,8 +53,18 @@ struct Tile {
   }
 };
 
+// A line that is about to be written must first be taken from the other cores that have read it.
+template <bool kIsWritten>
+ZOO_INLINE void prefetch(const std::byte* line) {
+#ifdef __AVX2__
+  // The builtin gives this instruction only for processors that advertise it; the rest ignore it.
+  if constexpr (kIsWritten) return [&] { asm volatile("prefetchw %a0" : : "p"(line)); }();
+#endif
+  __builtin_prefetch(line, kIsWritten);
+}
+
 // One tile's part of a place. Vector `i` is in row i / kAcross.
-template <class T, Form kForm>
+template <class T, Form kForm, bool kIsWritten = false>
 class Operand {
  public:
   using V = typename T::V;
@@ -67,7 +77,7 @@ class Operand {
       const std::byte* upcoming = data_ + place.ahead;
       ZOO_UNROLL for (int i = 0; i < T::kRows; ++i) {
         ZOO_UNROLL for (int byte = 0; byte < T::kColumns * kBytes; byte += 64) {
-          __builtin_prefetch(upcoming + i * stride_ + byte);
+          prefetch<kIsWritten>(upcoming + i * stride_ + byte);
         }
       }
     }

@@ -12,7 +12,7 @@ from zoo.engine.devices import Device, Storage, allocate_storage
 # A cache line, and what cuBLASLt asks of a workspace.
 ALIGNMENT = {"cpu": 64, "cuda": 256}
 # Smaller buffers each get a place of their own: they are many, and sharing would save little.
-_WORTH_SHARING = 16 << 10
+WORTH_SHARING = 16 << 10
 
 
 class Lifetime(NamedTuple):
@@ -33,7 +33,7 @@ def lay_out(lifetimes: Sequence[Lifetime], alignment: int = 64) -> tuple[list[in
         nbytes, first, last = lifetimes[index]
         size = -(-nbytes // alignment) * alignment
         offset = total
-        if size >= _WORTH_SHARING:
+        if nbytes >= WORTH_SHARING:
             offset = 0
             for start, end, _, _ in sorted(p for p in placed if p[2] <= last and first <= p[3]):
                 if start - offset >= size:
