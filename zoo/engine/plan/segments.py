@@ -33,7 +33,8 @@ class Segments(Executable):
     def __init__(self, nodes: Sequence[Node], bound: Sequence[Buffer]) -> None:
         super().__init__(nodes, bound)
         self.parts: list[_core.Plan | Step] = []
-        for are_actions, steps in groupby(self._steps, key=lambda step: bool(step.node.action)):
+        for are_actions, run in groupby(self._steps, key=lambda step: bool(step.node.action)):
+            steps = list(run)
             self.parts += steps if are_actions else [_segment(steps)]
 
     def run(self, addresses: list[int], seconds: list[float] | None = None) -> None:
