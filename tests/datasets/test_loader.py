@@ -107,7 +107,8 @@ def test_an_epoch_holds_every_sample_once(count, batch_size, shuffle, sizes):
     assert sorted(np.concatenate(batches)) == list(range(count))
 
 
-def test_leaving_an_epoch_early_ends_its_thread():
+def test_leaving_an_epoch_early_ends_its_thread(monkeypatch):
+    monkeypatch.setattr("zoo.datasets.loader._NOT_WORTH_A_THREAD", 0)
     before = set(threading.enumerate())
     batches = training_loader().epoch(0)
     next(batches)

@@ -226,6 +226,14 @@ def test_caffes_lmdb(tmp_path, monkeypatch):
     refused(tmp_path / "pets_train_lmdb", "truncated")
 
 
+def test_an_lmdb_whose_pages_would_crash_the_library(tmp_path):
+    write_lmdb(tmp_path / "db", [datum(b"pixel", 1)] * 3)
+    content = (file := tmp_path / "db" / "data.mdb").read_bytes()
+    size = content.index(datum(b"pixel", 1)) - 8 - 8  # Of a node's value, before its key.
+    file.write_bytes(content[:size] + b"\xff\xff\xff\x7f" + content[size + 4 :])
+    refused(tmp_path / "db", "is damaged")
+
+
 def test_lmdb_of_floats_or_of_something_else(tmp_path):
     floats = [b"\x35" + struct.pack("<f", -number) + b"\x35\0\0\x80?" for number in range(4)]
     write_lmdb(tmp_path / "a", [b"\x08\x02\x10\x01\x18\x01\x28\x01" + row for row in floats])

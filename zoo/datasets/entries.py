@@ -95,7 +95,7 @@ class Cached(ABC):
         if not self.files:
             raise ZooError(
                 f"{name} cannot be downloaded without an account. Get its archives from its "
-                f"makers, and run `zoo data import {name} FOLDER`."
+                f"makers and run `zoo data import {name} FOLDER`, or name other images with --data."
             )
         try:
             if len(self.files) == 1:

@@ -25,6 +25,7 @@ Batch = tuple[Any, Any]
 """Images and labels: NumPy arrays, or tensors if the loader has a device."""
 
 _MOST_AHEAD = 2
+_NOT_WORTH_A_THREAD = 128 << 10  # Bytes a batch. Waking the thread would cost digits 8%.
 
 
 class Loader:
@@ -73,7 +74,8 @@ class Loader:
         self._bounds = list(pairwise([*starts, len(split)]))
         own_rows = len(rows(self.size(0))) if rows and starts else min(batch_size, len(split))
         batches_held = min(len(self), _MOST_AHEAD + 1)
-        _check_memory(batches_held * own_rows * 4 * math.prod(preprocessing.image_shape))
+        self._batch_bytes = own_rows * 4 * math.prod(preprocessing.image_shape)
+        _check_memory(batches_held * self._batch_bytes)
         self._maker.make(np.empty(0, np.int64), epoch=0)  # Bad arguments raise here, not mid-epoch.
         shift, side = augmentation.shift, min(preprocessing.image_shape[1:])
         if shift >= side:
@@ -103,6 +105,9 @@ class Loader:
         wanted = self._keys(epoch, start)
         if self._resident:
             yield from self._resident.batches(wanted, epoch)
+            return
+        if self._maker.ready_split is not None and self._batch_bytes <= _NOT_WORTH_A_THREAD:
+            yield from (self._make(keys, epoch) for keys in wanted)
             return
         # Files take uneven times to read, and a second batch in hand evens them out.
         ahead = _MOST_AHEAD if self._maker.ready_split is None else 1

@@ -1,24 +1,13 @@
 """What a run leaves in its folder. Only the first worker has a recorder."""
 
 import time
-from importlib.util import find_spec
-from typing import Any
 
-from zoo.errors import ZooError
-from zoo.files import writing
-from zoo.recipes import Recipe
 from zoo.training import curves
-from zoo.training.metrics import Row, scores_in
+from zoo.training.board import Board
+from zoo.training.metrics import Row
 from zoo.training.run_folder import RunFolder
 from zoo.training.trainer import Trainer
 from zoo.weights import Weights, write_weights
-
-
-def check_tensorboard(recipe: Recipe) -> None:
-    if recipe.tensorboard and not find_spec("tensorboardX"):
-        raise ZooError(
-            "tensorboard=true needs the package tensorboardX. Run `pip install tensorboardX`."
-        )
 
 
 class Recorder:
@@ -30,12 +19,8 @@ class Recorder:
         self.rows = folder.rewind_metrics(trainer.step)
         self._unsaved_best: Weights | None = None
         self._started_at = time.perf_counter() - (self.rows[-1]["seconds"] if self.rows else 0)
-        self._board: Any = None
-        if trainer.recipe.tensorboard and not trainer.finished:
-            from tensorboardX import SummaryWriter
-
-            with writing(folder.tensorboard):
-                self._board = SummaryWriter(str(folder.tensorboard), purge_step=trainer.step + 1)
+        has_board = trainer.recipe.tensorboard and not trainer.finished
+        self._board = Board(folder.tensorboard, trainer.step + 1) if has_board else None
 
     def add(self, row: Row, best: Weights | None) -> None:
         row["seconds"] = round(time.perf_counter() - self._started_at, 3)
@@ -43,9 +28,7 @@ class Recorder:
         self._folder.append_metrics(row)
         self.rows.append(row)
         if self._board:
-            for name in [*scores_in(row), "samples_per_second"]:
-                self._board.add_scalar(name, row[name], row["step"])
-            self._board.flush()
+            self._board.add(row)
 
     def save(self, checkpoint: Weights) -> None:
         self.save_best()  # First, because a resumed run will not meet these weights again.

@@ -17,11 +17,11 @@ from zoo.recipes.load import Override, flatten
 from zoo.recipes.schema import MODEL_OF_INIT
 from zoo.training.announce import announce, note_differences
 from zoo.training.assemble import new_trainer, saved_task
+from zoo.training.board import check_tensorboard
 from zoo.training.checkpoint import make_checkpoint, restore
 from zoo.training.interrupts import Interrupts
 from zoo.training.loop import Loop, Outcome
 from zoo.training.progress import say
-from zoo.training.recorder import check_tensorboard
 from zoo.training.run_folder import RunFolder, recent_runs
 from zoo.training.tasks import find_task
 from zoo.training.trainer import Trainer

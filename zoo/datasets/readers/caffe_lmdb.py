@@ -1,6 +1,8 @@
 """Caffe's LMDB databases, whose values are `Datum` messages."""
 
 import re
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,9 +28,23 @@ _CIFAR_KEY = re.compile(rb"[0-9]{5}")  # The other tools write eight digits.
 # A process may have a database open only once.
 _lock = threading.Lock()
 
+_OPTIONS = {"subdir": False, "readonly": True, "lock": False, "readahead": False}
+# Visits each record in order and by its key. Keys that do not rise would be read for ever.
+_VISIT = f"""
+import sys, lmdb
+with lmdb.open(sys.argv[1], **{_OPTIONS}) as database, database.begin(buffers=True) as records:
+    last = b""
+    for key, value in records.cursor():
+        if bytes(key) <= last or bytes(records.get(key)[-1:]) != bytes(value[-1:]):
+            sys.exit(1)
+        last = bytes(key)
+"""
+
 
 def read(train: Path, held_out: Path | None) -> Parts:
     databases = [_Database(path) for path in (train, held_out) if path]
+    for database in databases:
+        database.check_pages()
     if databases[0].holds_floats():
         return as_parts(train, [database.numbers() for database in databases])
     first, *others = (database.part() for database in databases)
@@ -80,6 +96,14 @@ class _Database(Store):
         # Caffe's tools store planes in OpenCV's order, blue first. Its CIFAR converter does not.
         is_cifar = shape == (3, 32, 32) and _CIFAR_KEY.fullmatch(self._keys[index])
         return pixels if is_cifar else pixels[..., ::-1]
+
+    def check_pages(self) -> None:
+        """In another process, because LMDB trusts its pages and a damaged one can crash it."""
+        with self._transaction():
+            pass  # What the header alone shows gets its own message.
+        visit = [sys.executable, "-P", "-c", _VISIT, self._file]
+        if subprocess.run(visit, capture_output=True).returncode:
+            raise ZooError(f"The LMDB database {self.location} is damaged. Copy or write it again.")
 
     def holds_floats(self) -> bool:
         return any(len(datum.float_data) for _, datum in islice(self._records(), 1))
@@ -135,9 +159,8 @@ class _Database(Store):
             raise ZooError(
                 f"{self.location} is an LMDB database. To read it, run `pip install lmdb`."
             ) from error
-        options = {"subdir": False, "readonly": True, "lock": False, "readahead": False}
         try:
-            with _lock, lmdb.open(str(self._file), **options) as database:
+            with _lock, lmdb.open(str(self._file), **_OPTIONS) as database:
                 # Reading past the end of a mapped file would kill the process.
                 pages = database.info()["last_pgno"] + 1
                 if self._file.stat().st_size < pages * database.stat()["psize"]:
