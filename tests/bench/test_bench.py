@@ -113,11 +113,11 @@ def test_a_users_model(tmp_path):
     (tmp_path / "net.py").write_text(
         "from zoo.engine import nn\n"
         "class Net(nn.Sequential):\n"
-        "    def __init__(self, classes, hidden=3):\n"
-        "        super().__init__(nn.Flatten(), nn.Linear(64, hidden), nn.Linear(hidden, classes))\n"
+        "    def __init__(self, classes, width=3):\n"
+        "        super().__init__(nn.Flatten(), nn.Linear(64, width), nn.Linear(width, classes))\n"
     )
     (recipe := tmp_path / "net.yaml").write_text("model: net.py:Net\ndata: digits\n")
-    (row,) = json.loads(bench(recipe, "model.hidden=5", "--inference", "--json"))["results"]
+    (row,) = json.loads(bench(recipe, "model.width=5", "--inference", "--json"))["results"]
     assert 1e9 * row["gflops"] / row["samples_per_second"] == pytest.approx(2 * (64 + 10) * 5)
 
 

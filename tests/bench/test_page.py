@@ -29,6 +29,7 @@ def row(name, ratio, group="Inference, batch 1", **changes):
 
 def save(path, rows, **machine):
     report = read_report(EARLY)
+    machine["onnxruntime"] = "1.0"
     path.write_text(json.dumps(report | {"results": rows, "machine": report["machine"] | machine}))
     return path
 

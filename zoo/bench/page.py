@@ -146,7 +146,7 @@ def _sources(reports: Sequence[Report]) -> str:
     lines = []
     for report in reports:
         versions = [f"{name} {version}" for name, version in report["versions"].items()]
-        versions += filter(None, [peer_versions(report["machine"])])
+        versions += filter(None, [peer_versions(report)])
         spreads = [row["spread"] for row in report["results"] if row.get("spread") is not None]
         noise = f"{median(spreads):.0%} / {max(spreads):.0%}" if spreads else "-"
         command = f"`{report.get('command', 'zoo bench')}`"

@@ -151,6 +151,8 @@ def _prepare(case: Case, device: str, trusted: bool) -> tuple[_Step, str]:
     is_recipes = not (case.inference or case.image_size)
     subject = find_subject(case.name, {**case.overrides, **batch}, weights=is_recipes)
     precision = resolve_precision(subject.recipe.precision, device)
+    if is_recipes and subject.saved and subject.saved.weights.graph is not None:
+        resolve(case)  # It says if only --inference can run.
     if is_recipes:
         prepare = (
             _on_random_images if subject.recipe.task.name == "classify" else _on_the_first_batch

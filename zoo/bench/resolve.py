@@ -93,7 +93,11 @@ def _built(recipe: Recipe, code: OwnCode | None, data: Inputs, case: Case) -> Wo
 
 
 def _imported(saved: SavedModel, case: Case, *, inference: bool) -> Workload:
-    model: Any = saved.build(None) if inference else build_classifier(saved)
+    model: Any = saved.build(None)
+    if not inference:
+        if not (model.head_names and read_signature(saved, model).image_shape):
+            raise ZooError(f"{saved.path} is no image classifier, so it needs --inference.")
+        model = build_classifier(saved)
     if not model.inputs or any(port.shape is None for port in model.inputs):
         raise ZooError(f"{saved.path} does not give its inputs' shapes. Export it with them.")
     signature, header = read_signature(saved, model), saved.weights.header
@@ -101,8 +105,6 @@ def _imported(saved: SavedModel, case: Case, *, inference: bool) -> Workload:
     if taken := signature.image_shape:
         usual = [side or FREE_IMAGE_SIDE for side in (header.image_shape or taken)[1:]]
         image = (taken[0], *(case.image_size or usual))
-    elif not inference:
-        raise ZooError(f"{saved.path} is no image classifier, so only --inference can time it.")
     first = next(iter(model.inputs[0].shape), None)
     inputs = [_input(port, first) for port in model.inputs]
     if image:

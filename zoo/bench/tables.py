@@ -92,8 +92,13 @@ def _speed_cells(side: Report | None) -> list[str]:
     return [figure(side[key]) if side.get(key) else "-" for key in keys]
 
 
-def peer_versions(machine: Report) -> str:
-    return " and ".join(f"{name} {machine[k]}" for k, name in PEER_NAMES.items() if k in machine)
+def peer_versions(report: Report) -> str:
+    """Of those that took part."""
+    sides = (
+        side for row in report["results"] for side in row.get("peers", [row.get("strategy", "")])
+    )
+    used, machine = {side.partition(" ")[0] for side in sides}, report["machine"]
+    return " and ".join(f"{name} {machine[key]}" for key, name in PEER_NAMES.items() if key in used)
 
 
 def gaps(report: Report) -> Iterator[str]:
@@ -110,7 +115,7 @@ def _notes(report: Report) -> Iterable[str]:
     peers = [peer for result in results for peer in result.get("peers", {}).values()]
     if peers:
         memory = ", memory against the leanest" * ("peak_mb" in results[0])
-        yield f"Speed is against the fastest setting of {peer_versions(report['machine'])}{memory}."
+        yield f"Speed is against the fastest setting of {peer_versions(report)}{memory}."
     if any(result["emulated"] for result in results):
         yield (
             "This processor has no bfloat16 arithmetic in use, so it is emulated"

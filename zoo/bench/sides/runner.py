@@ -17,6 +17,15 @@ GPU_STEPS_A_WAIT, GPU_SECONDS_A_WAIT = 5, 0.05
 DIFFERENT_BATCHES = 10
 
 
+def _let_threads_fall_asleep() -> None:
+    """A pool's threads spin for a while after their work, and would slow the next side's round."""
+    for _ in range(50):
+        used = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - used < 0.002:
+            return
+
+
 class Runner:
     """A side gives the `step`, its `batches`, and the `library` that has its GPU."""
 
@@ -36,6 +45,7 @@ class Runner:
             times += [self.mean_step(self._steps_a_wait)] * self._steps_a_wait
             if self.job.device != "cpu":
                 self._steps_a_wait = max(GPU_STEPS_A_WAIT, round(GPU_SECONDS_A_WAIT / times[-1]))
+        _let_threads_fall_asleep()
         return times
 
     def mean_step(self, count: int) -> float:
