@@ -11,7 +11,7 @@ from zoo_command import run
 
 MEMORY = 2 * 2**30
 CPU_SECONDS = 20
-WALL_SECONDS = 300  # For a child that waits, on a machine that is busy.
+PATIENCE = 30  # How much longer the clock may run, for a child that waits on a busy machine.
 
 
 class ChildFailed(AssertionError):
@@ -40,7 +40,8 @@ def in_child(function, *arguments, memory=MEMORY, cpu_seconds=CPU_SECONDS):
     child.start()
     sender.close()
     try:
-        finished, result = receiver.recv() if receiver.poll(WALL_SECONDS) else (False, "it hung")
+        has_ended = receiver.poll(PATIENCE * cpu_seconds)
+        finished, result = receiver.recv() if has_ended else (False, "it hung")
     except EOFError:
         child.join()
         finished, result = False, f"it died with status {child.exitcode}"

@@ -16,6 +16,7 @@ from zoo.models.resnet import CifarResNet
 from zoo.weights import Header, Weights, to_arrays, write_weights
 
 CLASSES = ("cat", "=dog", "bird \x1b[31m", "fish", "frog", "horse")
+LABELS = [name.replace("\x1b", r"\x1b") for name in CLASSES]
 PIXELS = np.random.default_rng(0).integers(0, 256, (7, 8, 8, 3), np.uint8)
 
 
@@ -51,7 +52,7 @@ def test_the_top_five_of_each_image_in_any_batches(expected):
     assert [one["path"] for one in predictions] == [f"photos/{index}.png" for index in range(7)]
     for prediction, row in zip(predictions, softmax(expected), strict=True):
         assert prediction["top"] == [
-            {"index": i, "label": CLASSES[i], "probability": pytest.approx(row[i], rel=1e-4)}
+            {"index": i, "label": LABELS[i], "probability": pytest.approx(row[i], rel=1e-4)}
             for i in np.argsort(-row)[:5]
         ]
 
