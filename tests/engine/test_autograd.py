@@ -214,3 +214,11 @@ def test_a_long_chain_needs_no_recursion():
         y = -y
     y.backward()
     assert x.grad.item() == 1
+
+
+def test_each_piece_of_a_split_may_have_its_own_backward_pass():
+    x = engine.zeros(3, 2).requires_grad_()
+    first, _, last = x.unbind()
+    first.sum().backward()
+    (last * 2).sum().backward()
+    assert x.grad.tolist() == [[1, 1], [0, 0], [2, 2]]

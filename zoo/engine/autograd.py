@@ -41,6 +41,7 @@ class Step:
         "dtype",
         "edges",
         "gives_copies",
+        "is_lasting",
         "layer",
         "name",
         "rule",
@@ -67,6 +68,7 @@ class Step:
         self.edges, self.gives_copies = edges, gives_copies
         self.saved = [(t._view, t._view.buffer.version) for t in saved] if saved else []
         self.rule: Rule | None = rule
+        self.is_lasting = False  # Whether its rule stays after a backward pass.
         self.time = next(_clock)
         self.layer, self.trace = modes.current.layer, modes.current.trace
 
@@ -104,8 +106,13 @@ def record_several(
     inputs: Sequence[object],
     rule: Callable[[Sequence[Tensor | None]], Sequence[Tensor | None]],
     saved: Sequence[Tensor] = (),
+    *,
+    is_lasting: bool = False,
 ) -> list[Tensor]:
-    """As `record`, for an op with several results. Those that were not used get None."""
+    """As `record`, for an op with several results. Those that were not used get None.
+
+    If the rule `is_lasting`, each result may have a backward pass of its own.
+    """
     # Each result hands in its gradient and passes an empty one to a step that they all wait for.
     joint = results[0].new_empty(0)
     signal, count = joint.detach(), len(results)
@@ -118,6 +125,8 @@ def record_several(
     record(
         name, joint, inputs, lambda *_: rule([arrived.pop(i, None) for i in range(count)]), saved
     )
+    if joint._step:
+        joint._step.is_lasting = is_lasting
     return [record(name, x, [joint], partial(hand_in, i)) for i, x in enumerate(results)]
 
 
@@ -153,7 +162,7 @@ def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
             for edge, grad in zip(step.edges, grads, strict=True):
                 if edge is not None and grad is not None:
                     send(edge, grad, step.gives_copies)
-            if not retain_graph:
+            if not (retain_graph or step.is_lasting):
                 step.rule, step.saved = None, []
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from zoo.engine import autograd, dispatch, layout, tensors
 from zoo.engine.layout import Dims, Shape
 from zoo.engine.memory import View
+from zoo.engine.ops import joining
 
 if TYPE_CHECKING:
     from zoo.engine.tensors import Tensor
@@ -174,11 +176,23 @@ def split(input: Tensor, sizes: int | Sequence[int], dim: int = 0) -> tuple[Tens
         sizes = [min(sizes, total - start) for start in range(0, total or 1, sizes)]
     if isinstance(sizes, int) or sum(sizes) != total:
         raise ValueError(f"split: sizes {sizes} do not fit dimension {dim} of shape {input.shape}")
-    pieces, start = [], 0
-    for size in sizes:
-        pieces.append(narrow(input, dim, start, size))
-        start += size
-    return tuple(pieces)
+    places = zip(itertools.accumulate([0, *sizes]), sizes, strict=False)
+    with autograd.no_grad():
+        pieces = [narrow(input, dim, start, size) for start, size in places]
+    if not pieces or not autograd.is_recording(input):
+        return tuple(pieces)
+    whole, shapes = input._view, [piece.shape for piece in pieces]
+    dtype, device, order = whole.dtype, whole.device, whole.order
+
+    def zeros(shape: Shape) -> Tensor:
+        return tensors.Tensor.of(dispatch.allocate(shape, dtype, device, order)).zero_()
+
+    # One gradient for all: each piece's own would be as large as the whole.
+    def rule(grads: Sequence[Tensor | None]) -> list[Tensor]:
+        pairs = zip(grads, shapes, strict=True)
+        return [joining.cat([zeros(shape) if g is None else g for g, shape in pairs], dim)]
+
+    return tuple(autograd.record_several("split", pieces, [input], rule, is_lasting=True))
 
 
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
@@ -188,4 +202,4 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    return tuple(select(input, dim, index) for index in range(input.size(dim)))
+    return tuple(squeeze(piece, dim) for piece in split(input, [1] * input.size(dim), dim))

@@ -1,9 +1,9 @@
 """Activations, written as plain element-wise chains for a plan to fuse."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from zoo.engine import dtypes, ops
+from zoo.engine import autograd, dtypes, ops
 from zoo.engine.ops import elementwise
 from zoo.engine.tensors import Tensor
 
@@ -102,9 +102,17 @@ def softsign(input: Tensor) -> Tensor:
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     def formula(x: Tensor) -> Tensor:
-        scaled = x * beta
+        kept = x.detach()
+        scaled = kept * beta
         linear = scaled > threshold
-        return ops.where(linear, x, scaled.masked_fill(linear, 0.0).exp().log1p() / beta)
+        values = ops.where(linear, kept, scaled.masked_fill(linear, 0.0).exp().log1p() / beta)
+
+        # The chain's own gradient takes fourteen passes.
+        def rule(grad: Tensor, needs: Sequence[bool]) -> list[Tensor]:
+            scaled = kept * beta
+            return [ops.where(scaled > threshold, grad, grad * scaled.sigmoid())]
+
+        return autograd.record("softplus", values, [x], rule, [kept])
 
     return _activate("softplus", input, formula)
 
