@@ -139,4 +139,4 @@ index: $(VENV)/.release-tools $(if $(wildcard $(DIST)/zoo_engine-*.whl),,wheels)
 # Installs what `make wheels` built in each way that docs/install.md gives, and trains with it.
 test-install: $(VENV)/.release-tools
 	$(BIN)/python -m pip install --quiet pytest pytest-xdist
-	$(WITH_TOOLS) ZOO_DIST=$(DIST) $(BIN)/python -m pytest -n 2 release
+	ZOO_DIST=$(DIST) $(BIN)/python -m pytest -n 2 release

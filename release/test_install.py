@@ -21,6 +21,7 @@ from urllib.request import urlopen
 from zipfile import ZipFile
 
 import pytest
+from uv import find_uv_bin
 
 ROOT = Path(__file__).parents[1]
 DIST = ROOT / os.environ.get("ZOO_DIST", "dist")
@@ -42,6 +43,7 @@ class Environment:
     def __init__(self, folder):
         self.folder = folder
         subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+        (folder / "venv/bin/uv").symlink_to(find_uv_bin())
         self.variables = os.environ | {
             "PATH": f"{folder / 'venv/bin'}{os.pathsep}{os.environ['PATH']}",
             "VIRTUAL_ENV": str(folder / "venv"),

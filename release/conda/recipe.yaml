@@ -13,7 +13,7 @@ build:
     env:
       ZOO_ISAS: ${{ env.get("ZOO_ISAS", default="all") }}
     content: |
-      export CMAKE_ARGS="$CMAKE_ARGS -DZOO_ISAS=$ZOO_ISAS"
+      export CMAKE_GENERATOR=Ninja CMAKE_ARGS="$CMAKE_ARGS -DZOO_ISAS=$ZOO_ISAS"
       $PYTHON -m pip install --no-deps --no-build-isolation .
   python:
     entry_points:
