@@ -30,13 +30,16 @@ ZOO_FORMULA float exp(float x) {
 #ifdef __CUDA_ARCH__
   return expf(x);
 #else
-  const float bounded = x > 89.f ? 89.f : (x > -104.f ? x : -104.f);
-  const int32_t n = int32_t(bounded * 1.44269504f + 256.5f) - 256;
-  const float rest = bounded - float(n) * kLn2High - float(n) * kLn2Low;
-  // 2^n in two factors, because one alone would leave a float's range too early.
-  const float low = from_bits(uint32_t((n >> 1) + 127) << 23);
-  const float high = from_bits(uint32_t(n - (n >> 1) + 127) << 23);
-  return x != x ? x : (1.f + small_expm1(rest)) * low * high;
+  const float below = 89.f < x ? 89.f : x, bounded = -87.5f > below ? -87.5f : below;
+  // Adding 1.5 * 2^23 rounds to a whole number n, and leaves n + 126 in the lowest bits. That is
+  // the exponent of half of 2^n, which stays in range until the result leaves it.
+  constexpr float kRounder = 0x1.8p23f + 126;
+  const float shifted = bounded * 1.44269504f + kRounder, n = shifted - kRounder;
+  const float rest = bounded - n * kLn2High - n * kLn2Low;
+  // Twice exp(rest), by the minimax polynomial, with a relative error of 3e-9.
+  const float twice = polynomial(rest, 2.f, 2.f, 0.999999869f, 0.333330406f, 0.0833367837f,
+                                 0.0167375124f, 0.00276290354f);
+  return twice * from_bits(bits_of(shifted) << 23);
 #endif
 }
 
