@@ -38,7 +38,14 @@ class Lookahead {
     lines_ += count * rows;
   }
 
-  int64_t lines() const { return lines_; }
+  // Once its own ranges are fetched, this queue serves a share of a less urgent one.
+  void continue_with(Lookahead& later, int64_t turns) {
+    later_ = &later;
+    borrowed_ = divide_up(later.lines(), turns);
+  }
+  Lookahead& current() { return later_ && lines_ == 0 ? *later_ : *this; }
+
+  int64_t lines() const { return lines_ + borrowed_; }
 
   ZOO_INLINE void fetch(int64_t most) {
     while (most > 0 && next_ < size_) {
@@ -63,7 +70,8 @@ class Lookahead {
   static constexpr int kCapacity = 12;
   Range ranges_[kCapacity];
   int size_ = 0, next_ = 0;
-  int64_t lines_ = 0;
+  int64_t lines_ = 0, borrowed_ = 0;
+  Lookahead* later_ = nullptr;
 };
 
 }  // namespace zoo::ZOO_ISA

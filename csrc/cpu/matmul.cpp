@@ -57,7 +57,7 @@ class Matmul : public StagedKernel {
         right_transposed_(spec.get("transposed", 1)),
         is_thin_(spec.get("sizes", 1) <= kFewRows),
         // A thin product waits for memory, so rounding its factors would gain nothing.
-        bfloat16_(uses_bfloat16(spec) && !is_thin_),
+        factors_(is_thin_ ? Factors::floats : factors_of(spec)),
         grid_(spec.get("sizes", 0), spec.get("sizes", 1), spec.get("sizes", 2),
               spec.get("sizes", 3), output_.work(), is_thin_ ? 8 * kMostColumns : kMostColumns) {
     const Shares &rows = grid_.rows, &columns = grid_.columns, &depths = grid_.depths;
@@ -149,7 +149,7 @@ class Matmul : public StagedKernel {
     for (int64_t stretch = 0; stretch < stretches.count; ++stretch) {
       const Span depth = within(whole_depth, stretches[stretch]);
       const bool is_last = stretch + 1 == stretches.count;
-      const Panels panels(depth.size, columns.size, bfloat16_);
+      const Panels panels(depth.size, columns.size, factors_);
       for (int64_t band = 0; band < bands.count; ++band) {
         const Span own = within(rows, bands[band]);
         const Span result_rows{first.matrix * first.all_lines + own.start, own.size};
@@ -171,7 +171,7 @@ class Matmul : public StagedKernel {
           }
           if (is_last && output) output->announce(result_rows, within(columns, piece), lookahead);
 
-          const Product product{own.size, piece.size, depth.size, bfloat16_, &lookahead};
+          const Product product{own.size, piece.size, depth.size, factors_, &lookahead};
           const Sums out{sums + piece.start, stride, stretch > 0};
           float* place = packed + (keeps_pieces ? panels.offset(piece.start / kPanel) : 0);
           if (band == 0) {
@@ -213,7 +213,8 @@ class Matmul : public StagedKernel {
   }
 
   Stage left_, right_;
-  bool left_transposed_, right_transposed_, is_thin_, bfloat16_;
+  bool left_transposed_, right_transposed_, is_thin_;
+  Factors factors_;
   ProductGrid grid_;
   int64_t stretch_, piece_columns_, band_rows_;
   size_t part_sums_ = 0;

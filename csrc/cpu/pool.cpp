@@ -42,49 +42,89 @@ struct Window {
 template <class V>
 using WordsLike = std::conditional_t<std::is_same_v<V, Vec>, Words, uint32_t>;
 
+// Calls body<V, count>(channel) across the channels, with several vectors at a time to share the
+// walk over a window, and then with floats.
+template <class Body>
+ZOO_INLINE void across_window(const Window& w, const Body& body) {
+  abreast<4>(w.channels / kLanes, [&]<int kCount>(int64_t first) __attribute__((always_inline)) {
+    body.template operator()<Vec, kCount>(first * kLanes);
+  });
+  for (int64_t c = w.channels / kLanes * kLanes; c < w.channels; ++c) {
+    body.template operator()<float, 1>(c);
+  }
+}
+
+template <bool kHasWinners>
 ZOO_INLINE void take_max(const Window w) {
-  across(w.channels, [&]<class V>(V, int64_t c) {
-    V best = V{} - INFINITY;
-    WordsLike<V> winner = WordsLike<V>{} + uint32_t(w.top * w.width + w.left);
+  across_window(w, [&]<class V, int kCount>(int64_t c) {
+    V best[kCount];
+    WordsLike<V> winners[kCount];
+    ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
+      best[i] = V{} - INFINITY;
+      winners[i] = WordsLike<V>{} + uint32_t(w.top * w.width + w.left);
+    }
     w.each([&](uint32_t pixel, const float* values) {
-      const V value = load<V>(values + c);
-      const auto wins = (value > best) | (value != value);
-      best = wins ? value : best;
-      winner = wins ? WordsLike<V>{} + pixel : winner;
+      ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
+        const V value = load<V>(values + c + i * kLanes);
+        const auto wins = (value > best[i]) | (value != value);
+        best[i] = wins ? value : best[i];
+        winners[i] = wins ? WordsLike<V>{} + pixel : winners[i];
+      }
     });
-    store(w.pooled + c, best);
-    store(w.winners + c, winner);
+    ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
+      store(w.pooled + c + i * kLanes, best[i]);
+      if (kHasWinners) store(w.winners + c + i * kLanes, winners[i]);
+    }
   });
 }
 
 ZOO_INLINE void spread_max(const Window w) {
-  across(w.channels, [&]<class V>(V, int64_t c) {
-    const V gradient = load<V>(w.pooled + c);
-    const auto winner = load<WordsLike<V>>(w.winners + c);
+  across_window(w, [&]<class V, int kCount>(int64_t c) {
+    V gradients[kCount];
+    WordsLike<V> winners[kCount];
+    ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
+      gradients[i] = load<V>(w.pooled + c + i * kLanes);
+      winners[i] = load<WordsLike<V>>(w.winners + c + i * kLanes);
+    }
     w.each([&](uint32_t pixel, float* values) {
-      store(values + c, load<V>(values + c) + (winner == pixel ? gradient : V{}));
+      ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
+        float* place = values + c + i * kLanes;
+        store(place, load<V>(place) + (winners[i] == pixel ? gradients[i] : V{}));
+      }
     });
   });
 }
 
 ZOO_INLINE void take_mean(const Window w) {
-  across(w.channels, [&]<class V>(V, int64_t c) {
-    V sum{};
-    w.each([&](uint32_t, const float* values) { sum += load<V>(values + c); });
-    store(w.pooled + c, sum * w.weight);
+  across_window(w, [&]<class V, int kCount>(int64_t c) {
+    V sums[kCount] = {};
+    w.each([&](uint32_t, const float* values) {
+      ZOO_UNROLL for (int i = 0; i < kCount; ++i) sums[i] += load<V>(values + c + i * kLanes);
+    });
+    ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
+      store(w.pooled + c + i * kLanes, sums[i] * w.weight);
+    }
   });
 }
 
 ZOO_INLINE void spread_mean(const Window w) {
-  across(w.channels, [&]<class V>(V, int64_t c) {
-    const V share = load<V>(w.pooled + c) * w.weight;
-    w.each([&](uint32_t, float* values) { store(values + c, load<V>(values + c) + share); });
+  across_window(w, [&]<class V, int kCount>(int64_t c) {
+    V shares[kCount];
+    ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
+      shares[i] = load<V>(w.pooled + c + i * kLanes) * w.weight;
+    }
+    w.each([&](uint32_t, float* values) {
+      ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
+        float* place = values + c + i * kLanes;
+        store(place, load<V>(place) + shares[i]);
+      }
+    });
   });
 }
 
-// A task makes a band of the result's rows. Max pooling's first argument is the winners, dense and
-// channels-last.
-template <void (*kVisit)(Window), bool kIsMax, bool kIsGradient>
+// A task makes a run of bands of the result's rows. The winners of max pooling, if they are wanted,
+// are the first argument, dense and channels-last.
+template <void (*kVisit)(Window), bool kHasWinners, bool kIsGradient>
 class Pool : public StagedKernel {
  public:
   explicit Pool(const KernelSpec& spec)
@@ -92,24 +132,27 @@ class Pool : public StagedKernel {
         input_(spec.stages[0]),
         rows_(spec, "rows", 0),
         columns_(spec, "columns", 1) {
-    constexpr int64_t kTaskFloats = kCacheFloats / 4;
-    const int64_t height = kIsGradient ? rows_.size : rows_.count();
+    constexpr int64_t kLeastTask = 8 << 10;
+    const int64_t images = spec.get("images"), height = kIsGradient ? rows_.size : rows_.count();
     const int64_t pixels_per_row = columns_.size * divide_up(rows_.size, height);
-    channels_ = Blocks(input_.columns(), kCacheFloats / pixels_per_row, kLineFloats);
-    const int64_t rows = std::max<int64_t>(kTaskFloats / (pixels_per_row * channels_.size), 1);
-    images_ = Blocks(spec.get("images"), rows / height);
-    const Blocks result_rows(height, rows);
+    const int64_t even_share = images * height * pixels_per_row * input_.columns() / thread_count();
+    const int64_t task_floats = std::max(even_share / (thread_count() > 1 ? 2 : 1), kLeastTask);
+    const int64_t band_floats = std::min(kCacheFloats / 2, task_floats);
+    channels_ = Blocks(input_.columns(), band_floats / pixels_per_row, kLineFloats);
+    const Blocks result_rows(height, band_floats / (pixels_per_row * channels_.size));
     for (int64_t i = 0; i < result_rows.count; ++i) bands_.push_back(band_for(result_rows[i]));
-    divide(images_.count * result_rows.count, channels_.count);
+    const int64_t all = images * result_rows.count;
+    const int64_t fewest = kLeastTask / (result_rows.size * pixels_per_row * channels_.size);
+    runs_ = Blocks(all, std::max(all * channels_.count / (16 * thread_count()), fewest));
+    divide(runs_.count, channels_.count);
   }
 
   void run(Arguments arguments, std::byte* workspace) const override {
     run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
-      const Span images = images_[slot / bands_.size()];
       Cursor input(input_, arguments);
-      for (int64_t image = images.start; image < images.end(); ++image) {
-        pool(image, bands_[slot % bands_.size()], channels_[part], input, output,
-             kIsMax ? static_cast<uint32_t*>(arguments[0]) : nullptr);
+      for (int64_t i = runs_[slot].start; i < runs_[slot].end(); ++i) {
+        pool(i, i + 1 < runs_[slot].end(), channels_[part], input, output,
+             kHasWinners ? static_cast<uint32_t*>(arguments[0]) : nullptr);
       }
     });
   }
@@ -117,6 +160,9 @@ class Pool : public StagedKernel {
  private:
   // Rows of the large image, and the pooled rows whose windows touch them.
   struct Band {
+    Span source() const { return kIsGradient ? small : large; }
+    Span target() const { return kIsGradient ? large : small; }
+
     Span large, small;
   };
 
@@ -133,44 +179,54 @@ class Pool : public StagedKernel {
     return kIsGradient ? Band{result, source} : Band{source, result};
   }
 
-  void pool(int64_t image, Band band, Span channels, Cursor& input, Cursor& output,
-            uint32_t* winners) const {
+  // The same as rows of the stages, for a band of any image.
+  Band pixels_of(int64_t number) const {
+    const int64_t image = number / int64_t(bands_.size());
     const int64_t width = columns_.size, count = columns_.count();
-    const Span large_pixels{(image * rows_.size + band.large.start) * width,
-                            band.large.size * width};
-    const Span small_pixels{(image * rows_.count() + band.small.start) * count,
-                            band.small.size * count};
+    const auto [large, small] = bands_[number % bands_.size()];
+    return {{(image * rows_.size + large.start) * width, large.size * width},
+            {(image * rows_.count() + small.start) * count, small.size * count}};
+  }
+
+  void pool(int64_t number, bool has_next, Span channels, Cursor& input, Cursor& output,
+            uint32_t* winners) const {
+    const Band band = bands_[number % bands_.size()], pixels = pixels_of(number);
+    const int64_t width = columns_.size, count = columns_.count();
     const auto [large, small] =
-        scratch(large_pixels.size * channels.size, small_pixels.size * channels.size);
-    if (kIsGradient) std::fill_n(large, large_pixels.size * channels.size, 0.f);
-    input.run(kIsGradient ? small_pixels : large_pixels, channels, kIsGradient ? small : large,
-              channels.size);
+        scratch(pixels.large.size * channels.size, pixels.small.size * channels.size);
+    if (kIsGradient) std::fill_n(large, pixels.large.size * channels.size, 0.f);
+    input.run(pixels.source(), channels, kIsGradient ? small : large, channels.size);
+    Lookahead lookahead;
+    output.announce(pixels.target(), channels, lookahead);
+    if (has_next) input.announce(pixels_of(number + 1).source(), channels, lookahead);
+    const int64_t share = divide_up(lookahead.lines(), pixels.small.size + 1);
     for (int64_t y = band.small.start, pixel = 0; y < band.small.end(); ++y) {
       const int64_t above = std::max<int64_t>(band.large.start - rows_.start(y), 0);
       const int64_t top = rows_.start(y) + round_up(above, rows_.step);
       const int64_t bottom = std::min(rows_.end(y), band.large.end());
       for (int64_t x = 0; x < count; ++x, ++pixel) {
-        const int64_t place = (small_pixels.start + pixel) * channels_.total + channels.start;
+        lookahead.fetch(share);
+        const int64_t place = (pixels.small.start + pixel) * channels_.total + channels.start;
         kVisit({top, bottom, rows_.step, columns_.start(x), columns_.end(x), columns_.step, width,
                 channels.size, band.large.start * width,
                 1.f / float(rows_.divisor(y) * columns_.divisor(x)), large,
-                small + pixel * channels.size, kIsMax ? winners + place : nullptr});
+                small + pixel * channels.size, kHasWinners ? winners + place : nullptr});
       }
     }
-    output.run(kIsGradient ? large_pixels : small_pixels, channels, kIsGradient ? large : small,
-               channels.size);
+    output.run(pixels.target(), channels, kIsGradient ? large : small, channels.size);
   }
 
   Stage input_;
   Axis rows_, columns_;
-  Blocks channels_, images_;
+  Blocks channels_, runs_;
   std::vector<Band> bands_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> prepare_max_pool2d(const KernelSpec& spec) {
-  return std::make_unique<Pool<take_max, true, false>>(spec);
+  if (spec.get("has_winners")) return std::make_unique<Pool<take_max<true>, true, false>>(spec);
+  return std::make_unique<Pool<take_max<false>, false, false>>(spec);
 }
 
 std::unique_ptr<Kernel> prepare_max_pool2d_grad(const KernelSpec& spec) {

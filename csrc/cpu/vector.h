@@ -6,7 +6,7 @@
 
 #include "math/half.h"
 
-#ifdef __AVX512BF16__
+#ifdef __AVX2__
 #include <immintrin.h>
 #endif
 
@@ -40,6 +40,13 @@ constexpr bool kHasBfloat16 = true;
 constexpr bool kHasBfloat16 = false;
 #endif
 
+// Whether 16-bit integers multiply faster than floats. Plain AVX-512 has too few ports for that.
+#if defined(__AVX512VNNI__) || defined(ZOO_EMULATED) || (defined(__AVX2__) && !defined(__AVX512F__))
+constexpr bool kHasQuickIntegers = true;
+#else
+constexpr bool kHasQuickIntegers = false;
+#endif
+
 using Vec = float __attribute__((vector_size(kLanes * 4)));
 using Words = uint32_t __attribute__((vector_size(kLanes * 4)));
 
@@ -58,45 +65,5 @@ template <class T>
 ZOO_INLINE void store(void* to, T value) {
   static_cast<Unaligned<T>*>(to)->value = value;
 }
-
-// A word of a pair holds two bfloat16 values that are neighbours in a dot product.
-#ifdef __AVX512BF16__
-// Pairs neighbouring lanes: first those of `a`, then those of `b`.
-ZOO_INLINE Words pair_along(Vec a, Vec b) { return (Words)_mm512_cvtne2ps_pbh(b, a); }
-
-// Pairs each lane of `a` with the same lane of `b`.
-ZOO_INLINE Words pair_across(Vec a, Vec b) {
-  const Words lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  const Words order = lane | (lane + 16) << 16;
-  return (Words)_mm512_permutexvar_epi16((__m512i)order, (__m512i)pair_along(a, b));
-}
-
-ZOO_INLINE Vec add_pair_products(Vec sum, Words a, Words b) {
-  return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
-}
-#else
-ZOO_INLINE uint32_t pair(float a, float b) {
-  return uint32_t(math::to_bfloat16(a)) | uint32_t(math::to_bfloat16(b)) << 16;
-}
-
-inline Words pair_along(Vec a, Vec b) {
-  Words pairs{};
-  for (int i = 0; i < kLanes / 2; ++i) {
-    pairs[i] = pair(a[2 * i], a[2 * i + 1]);
-    pairs[kLanes / 2 + i] = pair(b[2 * i], b[2 * i + 1]);
-  }
-  return pairs;
-}
-
-inline Words pair_across(Vec a, Vec b) {
-  Words pairs{};
-  for (int i = 0; i < kLanes; ++i) pairs[i] = pair(a[i], b[i]);
-  return pairs;
-}
-
-ZOO_INLINE Vec add_pair_products(Vec sum, Words a, Words b) {
-  return sum + (Vec)(a & 0xffff0000) * (Vec)(b & 0xffff0000) + (Vec)(a << 16) * (Vec)(b << 16);
-}
-#endif
 
 }  // namespace zoo::ZOO_ISA

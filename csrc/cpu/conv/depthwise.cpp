@@ -1,65 +1,137 @@
 // Depthwise convolution. Channels never mix, so they fill the vectors and there is no product to
-// do.
+// do. Stages take most of the time, so it goes row by row and reads each row once.
+#include <cmath>
+#include <tuple>
+
 #include "cpu/conv/algorithms.h"
 #include "cpu/conv/patches.h"
 #include "cpu/conv/weight_gradient.h"
-#include "cpu/gemm.h"
 
 namespace zoo::ZOO_ISA {
 namespace {
 
-constexpr int64_t kMostChannels = 128;
+// The padded rows that one row of cells draws on. Each new row replaces the oldest.
+class RowRing {
+ public:
+  static int64_t floats(const Patches& patches, int64_t channels) {
+    return size_of(patches) * stride_of(patches, channels);
+  }
 
-Bands bands_for(const Patches& patches, int64_t images, int64_t channels) {
-  const int64_t pixels_per_cell =
-      patches.y.step * patches.x.step + patches.y.period() * patches.x.period();
-  return Bands(images, patches.y.cells, patches.x.cells,
-               kCacheFloats / 4 / (pixels_per_cell * channels));
-}
+  RowRing(const Patches& patches, Cursor& input, const Images& images, Span channels, float* data)
+      : patches_(patches),
+        input_(input),
+        images_(images),
+        channels_(channels),
+        data_(data),
+        held_(size_of(patches), -1) {}
 
-class Depthwise : public ImagePass {
+  // The first pixel that a row of cells reads through a tap.
+  const float* find(int64_t image, int64_t row, Tap down) {
+    const Reach& y = patches_.y;
+    const auto size = int64_t(held_.size());
+    const int64_t padded = row * y.step + down.offset - y.first, slot = padded % size;
+    float* start = data_ + slot * stride_of(patches_, channels_.size);
+    const int64_t number = image * (y.cells * y.step + size) + padded;
+    if (std::exchange(held_[slot], number) != number) {
+      slab(start, image, {padded + y.first, 1}).read(input_, images_);
+    }
+    return start;
+  }
+
+  // Queues the rows that a row of cells needs beyond those of the one above it.
+  void announce(int64_t image, int64_t row, Lookahead& lookahead) const {
+    const Reach& y = patches_.y;
+    const Span all = y.source({row, 1});
+    const int64_t fresh = row == 0 ? all.size : std::min(all.size, y.step);
+    slab(nullptr, image, {all.end() - fresh, fresh}).announce(input_, images_, lookahead);
+  }
+
+ private:
+  static int64_t size_of(const Patches& patches) { return patches.y.source({0, 1}).size; }
+  static int64_t stride_of(const Patches& patches, int64_t channels) {
+    return spread(patches.slab_width() * channels + kLanes);
+  }
+  Slab slab(float* data, int64_t image, Span rows) const {
+    return {data,      {image, 1},    rows, patches_.x.source({0, patches_.x.cells}),
+            channels_, channels_.size};
+  }
+
+  const Patches& patches_;
+  Cursor& input_;
+  const Images& images_;
+  Span channels_;
+  float* data_;
+  std::vector<int64_t> held_;
+};
+
+// A stage takes about as long over a value as this many products, and to start on a row.
+constexpr double kStage = 8, kRow = 2000;
+
+class Depthwise : public StagedKernel {
  public:
   Depthwise(const KernelSpec& spec, bool is_gradient)
-      : ImagePass(spec, is_gradient),
-        patches_(conv_, is_gradient),
-        channels_(conv_.groups, kMostChannels, kLineFloats),
-        bands_(bands_for(patches_, conv_.input.count, channels_.size)),
-        runs_(runs_of(bands_)) {
+      : StagedKernel(spec),
+        input_(spec.stages[0]),
+        conv_(spec),
+        source_(conv_.source(is_gradient)),
+        target_(conv_.target(is_gradient)),
+        patches_(conv_, is_gradient) {
     algorithm = "depthwise";
     executed_flops = conv_.direct_flops();
-    divide(runs_.count, channels_.count);
-    for (const auto& rows : patches_.y.phases) {
-      for (const auto& columns : patches_.x.phases) taps_.push_back(taps_of(rows, columns));
+    // A run of rows reads again those that it shares with its neighbour, and few channels make
+    // short runs of memory.
+    const int64_t rows = source_.count * patches_.y.cells, reach = patches_.y.source({0, 1}).size;
+    const int64_t pixels =
+        reach * patches_.slab_width() + patches_.phase_count() * patches_.x.cells;
+    double least = INFINITY;
+    for (int64_t most = std::min(kCacheFloats / pixels, conv_.groups);; most /= 2) {
+      const Blocks channels(conv_.groups, most, kLineFloats);
+      const double width = double(channels.size + (channels.count > 1 ? kLineFloats : 0));
+      for (int64_t turns = 1; turns <= 16; turns *= 2) {
+        const int64_t wanted = std::max<int64_t>(turns * thread_count() / channels.count, 1);
+        const Blocks runs(rows, divide_up(rows, wanted));
+        const double row = kRow + 3 * kStage * width * double(patches_.slab_width());
+        const double cost = time_for(runs.count * channels.count, row * double(runs.size + 1));
+        if (cost >= least) continue;
+        std::tie(least, channels_, runs_) = std::tuple(cost, channels, runs);
+      }
+      if (most <= kLineFloats) break;
     }
+    divide(runs_.count, channels_.count);
   }
 
   void run(Arguments arguments, std::byte* workspace) const override {
     run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
-      const Span channels = channels_[part];
+      const Span channels = channels_[part], rows = runs_[slot];
+      const Reach &y = patches_.y, &x = patches_.x;
       const int64_t pitch = round_up(channels.size, kLanes), taps = conv_.taps();
-      const int64_t phases = patches_.y.period() * patches_.x.period();
+      const int64_t floats = patches_.phase_count() * x.cells * pitch;
       const auto [pixels, results, weights] =
-          scratch(patches_.slab_floats(bands_, channels.size), bands_.most_cells() * phases * pitch,
-                  taps * pitch);
+          scratch(RowRing::floats(patches_, channels.size), floats, taps * pitch);
       pack(weights, pitch, static_cast<const float*>(arguments[0]) + channels.start * taps, taps, 1,
            channels.size, taps);
       Cursor input(input_, arguments);
-      for (int64_t i = runs_[slot].start; i < runs_[slot].end(); ++i) {
-        const Slab source = patches_.drawn_on(pixels, bands_[i], channels);
-        const Slab target = patches_.covered(results, bands_[i], channels, pitch);
-        source.read(input, source_);
+      RowRing ring(patches_, input, source_, channels, pixels);
+      std::vector<Term> terms;
+      for (int64_t i = rows.start; i < rows.end(); ++i) {
+        const int64_t image = i / y.cells, row = i % y.cells;
+        const Slab target = patches_.covered(results, {{image, 1}, {row, 1}}, channels, pitch);
         Lookahead lookahead;
         target.announce(output, target_, lookahead);
-        if (i + 1 < runs_[slot].end()) {
-          patches_.drawn_on(pixels, bands_[i + 1], channels).announce(input, source_, lookahead);
-        }
-        const int64_t share =
-            divide_up(lookahead.lines(),
-                      target.images.size * target.rows.size * target.columns.size * pitch / kLanes);
-        for (int64_t image = 0; image < target.images.size; ++image) {
-          for (int64_t row = 0; row < target.rows.size; ++row) {
-            convolve_row(source, target, weights, image, row, lookahead, share);
+        if (i + 1 < rows.end()) ring.announce((i + 1) / y.cells, (i + 1) % y.cells, lookahead);
+        const int64_t share = divide_up(lookahead.lines() * 7, floats / kLanes);
+        for (int64_t phase = 0; phase < patches_.phase_count(); ++phase) {
+          terms.clear();
+          for (const Tap down : y.phases[phase / x.period()]) {
+            const float* line = ring.find(image, row, down);
+            for (const Tap along : x.phases[phase % x.period()]) {
+              terms.push_back({weights + (down.index * conv_.x.kernel + along.index) * pitch,
+                               line + (along.offset - x.first) * channels.size});
+            }
           }
+          add_terms(terms, x.step * channels.size,
+                    target.pixel(0, phase / x.period(), phase % x.period()), pitch, lookahead,
+                    share);
         }
         target.write(output, target_);
       }
@@ -67,104 +139,109 @@ class Depthwise : public ImagePass {
   }
 
  private:
-  // Each tap's number in the kernel, and its pixel's distance in the slab from the cell's first.
-  std::vector<Tap> taps_of(const std::vector<Tap>& rows, const std::vector<Tap>& columns) const {
-    const Reach &y = patches_.y, &x = patches_.x;
-    const int64_t width = x.source({0, x.cells}).size;
-    std::vector<Tap> taps;
-    for (const Tap down : rows) {
-      for (const Tap along : columns) {
-        taps.push_back({down.index * conv_.x.kernel + along.index,
-                        (down.offset - y.first) * width + along.offset - x.first});
-      }
-    }
-    return taps;
-  }
+  // One tap's weights, and the pixel that they multiply for a row's first cell.
+  struct Term {
+    const float *weights, *pixel;
+  };
 
-  void convolve_row(const Slab& source, const Slab& target, const float* weights, int64_t image,
-                    int64_t row, Lookahead& lookahead, int64_t share) const {
-    const Reach &y = patches_.y, &x = patches_.x;
-    const int64_t source_step = x.step * source.pitch, target_step = x.period() * target.pitch;
-    const int64_t pitch = target.pitch, source_pitch = source.pitch;
-    const float* origin = source.pixel(image, row / y.period() * y.step, 0);
-    for (int64_t phase = 0; phase < x.period(); ++phase) {
-      const std::vector<Tap>& taps = taps_[row % y.period() * x.period() + phase];
-      float* line = target.pixel(image, row, phase);
-      abreast(x.cells, [&]<int kCells>(int64_t cell) {
-        for (int64_t lane = 0; lane < pitch; lane += kLanes) {
-          lookahead.fetch(share * kCells);
-          Vec sums[kCells] = {};
-          for (const Tap tap : taps) {
-            const Vec weight = load(weights + tap.index * pitch + lane);
-            const float* from = origin + tap.offset * source_pitch + cell * source_step + lane;
-            ZOO_UNROLL for (int i = 0; i < kCells; ++i) sums[i] +=
-                weight * load(from + i * source_step);
+  void add_terms(const std::vector<Term>& terms, int64_t source_step, float* line, int64_t pitch,
+                 Lookahead& lookahead, int64_t share) const {
+    const int64_t target_step = patches_.x.period() * pitch;
+    abreast(patches_.x.cells, [&]<int kCells>(int64_t cell) {
+      for (int64_t lane = 0; lane < pitch; lane += kLanes) {
+        lookahead.fetch(share);
+        Vec sums[kCells] = {};
+        for (const Term term : terms) {
+          const Vec weight = load(term.weights + lane);
+          const float* from = term.pixel + cell * source_step + lane;
+          ZOO_UNROLL for (int i = 0; i < kCells; ++i) {
+            sums[i] += weight * load(from + i * source_step);
           }
-          ZOO_UNROLL for (int i = 0; i < kCells; ++i)
-              store(line + (cell + i) * target_step + lane, sums[i]);
         }
-      });
-    }
+        ZOO_UNROLL for (int i = 0; i < kCells; ++i) {
+          store(line + (cell + i) * target_step + lane, sums[i]);
+        }
+      }
+    });
   }
 
-  std::vector<std::vector<Tap>> taps_;  // For each phase.
+  Stage input_;
+  Convolution conv_;
+  Images source_, target_;
   Patches patches_;
-  Blocks channels_;
-  Bands bands_;
-  Blocks runs_;
+  Blocks channels_, runs_;  // Runs count the rows of cells of all images.
 };
 
+// Each band is one row.
 class DepthwiseWeightGradient : public WeightGradient {
+  // The cells for which a vector's sums stay in registers.
+  static constexpr int64_t kCellsAtOnce = 16;
+
  public:
-  explicit DepthwiseWeightGradient(const KernelSpec& spec)
-      : WeightGradient(spec), patches_(conv_, false) {
+  DepthwiseWeightGradient(const KernelSpec& spec, const Split& split)
+      : WeightGradient(spec, split), patches_(conv_, false) {
     algorithm = "depthwise";
     executed_flops = conv_.direct_flops();
-    block_channels(1, 1);
-    join_groups(kMostChannels);
-    share_out(bands_for(patches_, conv_.output.count, groups_.size));
   }
 
  private:
-  void sum(const Task& task, Cursor& input, Cursor& gradient) const override {
-    const Span channels = task.outputs;
+  void sum(const Task& task) const override {
+    const Bands& bands = split_.bands;
+    const Span channels = task.part.all_outputs;
     const int64_t pitch = round_up(channels.size, kLanes), taps = conv_.taps();
-    const auto [pixels, gradients, sums] =
-        scratch(patches_.slab_floats(bands_, channels.size), bands_.most_cells() * channels.size,
-                taps * pitch);
+    const auto [pixels, gradients, sums, turned] =
+        scratch(RowRing::floats(patches_, channels.size), patches_.x.cells * channels.size,
+                taps * pitch, taps * pitch);
     std::fill_n(sums, taps * pitch, 0.f);
+    RowRing ring(patches_, task.input, conv_.input, channels, pixels);
+    std::vector<const float*> starts;
+    const auto target = [&, data = gradients](int64_t i) {
+      return patches_.covered(data, bands[i], channels, channels.size);
+    };
     for (int64_t i = task.bands.start; i < task.bands.end(); ++i) {
-      const Slab source = patches_.drawn_on(pixels, bands_[i], channels);
-      const Slab target = patches_.covered(gradients, bands_[i], channels, channels.size);
-      source.read(input, conv_.input);
-      target.read(gradient, conv_.output);
-      for (int64_t image = 0; image < target.images.size; ++image) {
-        for (int64_t row = 0; row < target.rows.size; ++row)
-          add_row(source, target, image, row, sums, pitch);
+      const Band band = bands[i];
+      starts.clear();
+      for (const Tap down : patches_.y.phases[0]) {
+        const float* line = ring.find(band.images.start, band.rows.start, down);
+        for (const Tap along : patches_.x.phases[0]) {
+          starts.push_back(line + (along.offset - patches_.x.first) * channels.size);
+        }
       }
-    }
-    for (int64_t channel = 0; channel < channels.size; ++channel) {
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        task.sums[(channel * taps + tap) * task.pitch] = sums[tap * pitch + channel];
+      target(i).read(task.gradient, conv_.output);
+      Lookahead lookahead;
+      if (i + 1 < task.bands.end()) {
+        ring.announce(bands[i + 1].images.start, bands[i + 1].rows.start, lookahead);
+        target(i + 1).announce(task.gradient, conv_.output, lookahead);
       }
+      add_row(starts, gradients, channels.size, sums, lookahead);
     }
+    pack(turned, taps, sums, channels.size, 1, taps, pitch);
+    deliver(task, {0, channels.size}, turned, 1);
   }
 
-  void add_row(const Slab& source, const Slab& target, int64_t image, int64_t row, float* sums,
-               int64_t pitch) const {
-    const int64_t source_step = patches_.x.step * source.pitch, target_step = target.pitch;
-    const float* gradients = target.pixel(image, row, 0);
-    for (Tap tap_down : patches_.y.phases[0]) {
-      for (Tap along : patches_.x.phases[0]) {
-        const float* values = patches_.source(source, image, row, tap_down, along);
-        for (int64_t lane = 0; lane < pitch; lane += kLanes, sums += kLanes) {
-          Vec chains[4] = {};
-          down(patches_.x.cells, [&](int chain, int64_t cell) {
-            chains[chain] += load(values + cell * source_step + lane) *
-                             load(gradients + cell * target_step + lane);
-          });
-          add_to(sums, chains);
-        }
+  // `starts` has the pixel that each tap gives the row's first cell.
+  void add_row(const std::vector<const float*>& starts, const float* gradients, int64_t channels,
+               float* sums, Lookahead& lookahead) const {
+    const int64_t pitch = round_up(channels, kLanes), source_step = patches_.x.step * channels;
+    const Blocks blocks(patches_.x.cells, kCellsAtOnce);
+    const int64_t share = divide_up(lookahead.lines(), blocks.count * pitch / kLanes);
+    for (int64_t block = 0; block < blocks.count; ++block) {
+      const Span cells = blocks[block];
+      for (int64_t lane = 0; lane < pitch; lane += kLanes) {
+        lookahead.fetch(share);
+        abreast<9>(int64_t(starts.size()), [&]<int kTaps>(int64_t first) {
+          Vec totals[kTaps] = {};
+          for (int64_t cell = cells.start; cell < cells.end(); ++cell) {
+            const Vec gradient = load(gradients + cell * channels + lane);
+            ZOO_UNROLL for (int i = 0; i < kTaps; ++i) {
+              totals[i] += gradient * load(starts[first + i] + cell * source_step + lane);
+            }
+          }
+          ZOO_UNROLL for (int i = 0; i < kTaps; ++i) {
+            float* total = sums + (first + i) * pitch + lane;
+            store(total, load(total) + totals[i]);
+          }
+        });
       }
     }
   }
@@ -175,8 +252,16 @@ class DepthwiseWeightGradient : public WeightGradient {
 }  // namespace
 
 std::unique_ptr<Kernel> prepare_depthwise(const KernelSpec& spec, Pass pass) {
-  if (pass == Pass::weight_gradient) return std::make_unique<DepthwiseWeightGradient>(spec);
-  return std::make_unique<Depthwise>(spec, pass == Pass::input_gradient);
+  if (pass != Pass::weight_gradient) {
+    return std::make_unique<Depthwise>(spec, pass == Pass::input_gradient);
+  }
+  const Convolution conv(spec);
+  const Images& output = conv.output;
+  const Work work{output.count, output.height,
+                  output.width, conv.taps(),
+                  false,        kStage * double(conv.y.stride * conv.x.stride),
+                  kStage,       1};
+  return std::make_unique<DepthwiseWeightGradient>(spec, split_weight_gradient(conv, work));
 }
 
 }  // namespace zoo::ZOO_ISA

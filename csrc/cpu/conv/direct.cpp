@@ -1,195 +1,211 @@
-// Direct convolution as an implicit GEMM: a task gathers one band's patches into cache, just
-// before it multiplies them.
+// Direct convolution as an implicit GEMM: the product finds each patch's values in a slab of
+// pixels, by their offsets.
 #include "cpu/conv/algorithms.h"
+#include "cpu/conv/image_pass.h"
 #include "cpu/conv/patches.h"
 #include "cpu/conv/weight_gradient.h"
-#include "cpu/gemm.h"
 
 namespace zoo::ZOO_ISA {
 namespace {
 
-// Enough cells that each weight, once fetched, is used many times.
-int64_t band_cells(int64_t floats_per_cell) {
-  return std::clamp<int64_t>(kCacheFloats / 2 / floats_per_cell, 96, 512);
+// Dense rows suit a stage best, but those of a matrix must not crowd a few cache sets.
+int64_t pitch_for(int64_t channels) {
+  return channels % 64 == 0 && channels > 64 ? spread(channels) : channels;
 }
+
+// The outputs that go to the stage at a time, so that they are still in cache.
+constexpr int64_t kOutputsAtOnce = 256;
 
 class Direct : public ImagePass {
  public:
-  Direct(const KernelSpec& spec, bool is_gradient)
-      : ImagePass(spec, is_gradient),
+  Direct(const KernelSpec& spec, bool is_gradient, const Split& split)
+      : ImagePass(spec, is_gradient, split),
         patches_(conv_, is_gradient),
-        depth_(source_.channels / conv_.groups) {
+        pitch_(pitch_for(split.parts[0].all_inputs.size)),
+        cells_(patches_.cell_offsets(split.bands, pitch_)) {
     algorithm = "direct";
     executed_flops = conv_.direct_flops();
-    const int64_t width = target_.channels / conv_.groups;
-    for (int64_t y = 0; y < patches_.y.period(); ++y) {
-      for (int64_t x = 0; x < patches_.x.period(); ++x) {
-        const auto taps = int64_t(patches_.y.phases[y].size() * patches_.x.phases[x].size());
-        const Panels panels(taps * depth_, width, conv_.bfloat16);
-        phases_.push_back({y, x, panels, reserve(conv_.groups * panels.floats() * sizeof(float))});
-        stride_ = std::max(stride_, Patches::stride(panels.depth));
-      }
+    for (int64_t phase = 0; phase < patches_.phase_count(); ++phase) {
+      std::vector<int64_t> taps;
+      for (const Tap tap : patches_.taps(phase)) taps.push_back(tap.index);
+      add_phase(std::move(taps));
+      patches_by_phase_.push_back(patches_.patch_offsets(phase, split.parts.inputs.size, pitch_));
     }
-    bands_ = Bands(target_.count, patches_.y.cells, patches_.x.cells,
-                   band_cells(stride_ + width * int64_t(phases_.size())));
-    channels_ = split_channels(width, bands_.count() * conv_.groups);
-    runs_ = runs_of(bands_);
-    divide(runs_.count, conv_.groups * channels_.count);
-  }
-
-  void run(Arguments arguments, std::byte* workspace) const override {
-    const int64_t panels = phases_[0].panels.count;
-    const float* weights = bundled_weights(arguments, workspace);
-    parallel_for(conv_.groups * panels, [&](int64_t task) {
-      for (const Phase& phase : phases_) {
-        pack_weights(phase, weights, task / panels, task % panels, workspace);
-      }
-    });
-    run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
-      Cursor input(input_, arguments);
-      const Span run = runs_[slot];
-      for (int64_t i = run.start; i < run.end(); ++i) {
-        convolve(i, i + 1 < run.end(), part / channels_.count, channels_[part % channels_.count],
-                 input, output, workspace);
-      }
-    });
   }
 
  private:
-  struct Phase {
-    float* weights(std::byte* workspace, int64_t group) const {
-      return reinterpret_cast<float*>(workspace + offset) + group * panels.floats();
-    }
-
-    int64_t y, x;
-    Panels panels;
-    size_t offset;
-  };
-
-  void pack_weights(const Phase& phase, const float* weights, int64_t group, int64_t panel,
-                    std::byte* workspace) const {
-    const int64_t filter = conv_.taps() * conv_.group_inputs();
-    const int64_t depth_stride = is_gradient_ ? filter : 1;
-    const int64_t column_stride = is_gradient_ ? 1 : filter;
-    const Span columns = phase.panels.span(panel);
-    weights += group * conv_.group_outputs() * filter + columns.start * column_stride;
-    float* const start = phase.weights(workspace, group) + phase.panels.offset(panel);
-    float* to = start;
-    for (const Tap& y : patches_.y.phases[phase.y]) {
-      for (const Tap& x : patches_.x.phases[phase.x]) {
-        const int64_t tap = y.index * conv_.x.kernel + x.index;
-        pack(to, phase.panels.width, weights + tap * conv_.group_inputs(), depth_, depth_stride,
-             columns.size, column_stride);
-        to += depth_ * phase.panels.width;
+  void convolve(const Task& task) const override {
+    const Bands& bands = split_.bands;
+    const Part& part = task.part;
+    const bool is_one_group = part.groups.size == 1;
+    const Blocks blocks(part.outputs.size, kOutputsAtOnce, kPanel);
+    const int64_t pitch =
+        round_up(part.groups.size * blocks.size + (is_one_group ? 0 : kLanes - 1), kLanes);
+    const int64_t phases = patches_.phase_count(), floats = bands.most_cells() * pitch;
+    const auto [pixels, product, merged, spare] =
+        scratch(patches_.slab_pixels(bands) * pitch_, floats, phases > 1 ? floats * phases : 0,
+                spare_floats());
+    for (int64_t i = task.bands.start; i < task.bands.end(); ++i) {
+      const Band band = bands[i];
+      const int64_t cells = band.images.size * band.rows.size * patches_.x.cells;
+      Left left = read(task.input, patches_.drawn_on(pixels, band, part.all_inputs, pitch_));
+      for (int64_t block = 0; block < blocks.count; ++block) {
+        const Span some = blocks[block], outputs{part.outputs.start + some.start, some.size};
+        const Span channels{part.all_outputs.start + some.start, part.groups.size * some.size};
+        const Slab result = patches_.covered(phases > 1 ? merged : product, band, channels, pitch);
+        Lookahead lookahead;
+        result.announce(task.output, target_, lookahead);
+        if (block + 1 == blocks.count && i + 1 < task.bands.end()) {
+          patches_.drawn_on(pixels, bands[i + 1], part.all_inputs, pitch_)
+              .announce(task.input, source_, lookahead);
+        }
+        for (int64_t phase = 0; phase < phases; ++phase) {
+          const bool has_taps = !patches_by_phase_[phase].empty();
+          if (left.row_offsets) left.depth_offsets = patches_by_phase_[phase].data();
+          if (has_taps) {
+            multiply_filters(task, phase, outputs, cells, left, {pixels, pitch_, 0},
+                             {product, pitch, 0}, spare, lookahead, phases - phase);
+          } else {
+            std::fill_n(product, cells * pitch, 0.f);
+          }
+          if (phases > 1) interleave(product, phase, result);
+        }
+        result.write(task.output, target_);
       }
     }
-    phase.panels.finish(start);
   }
 
-  void convolve(int64_t number, bool has_next, int64_t group, Span channels, Cursor& input,
-                Cursor& output, std::byte* workspace) const {
-    const int64_t pitch = round_up(channels.size, kLanes), most = bands_.most_cells();
-    const auto phase_count = int64_t(phases_.size());
-    const auto [pixels, patches, product, merged] =
-        scratch(patches_.slab_floats(bands_, depth_), most * stride_, most * pitch,
-                phase_count > 1 ? most * pitch * phase_count : 0);
-    const Band band = bands_[number];
-    const Slab slab = patches_.drawn_on(pixels, band, {group * depth_, depth_});
+  Left read(Cursor& input, const Slab& slab) const {
+    const Span pixels = slab.run_of_pixels(source_);
+    if (patches_.is_pointwise() && pixels.size) {
+      const auto found = input.locate_plain(pixels, slab.channels);
+      const bool is_in_place =
+          found.data && found.row_stride % 512 && split_.factors == Factors::floats;
+      if (is_in_place) return {found.data, found.row_stride, 1};
+    }
     slab.read(input, source_);
+    if (patches_.is_pointwise()) return {slab.data, pitch_, 1};
+    return {slab.data, 0, 1, cells_.data()};
+  }
+
+  // Puts one phase's pixels in their places.
+  void interleave(const float* product, int64_t phase, const Slab& result) const {
     const Reach &y = patches_.y, &x = patches_.x;
-    const Slab result =
-        patches_.covered(phase_count > 1 ? merged : product, band,
-                         {group * channels_.total + channels.start, channels.size}, pitch);
-    Lookahead lookahead;
-    result.announce(output, target_, lookahead);
-    if (has_next)
-      patches_.drawn_on(pixels, bands_[number + 1], slab.channels)
-          .announce(input, source_, lookahead);
-    const int64_t lines = band.images.size * band.rows.size, cells = lines * x.cells;
-    for (const Phase& phase : phases_) {
-      if (phase.panels.depth == 0) {
-        std::fill_n(product, cells * pitch, 0.f);
-      } else {
-        const Left left =
-            patches_.gather(slab, band, y.phases[phase.y], x.phases[phase.x], patches, stride_);
-        multiply({cells, channels.size, phase.panels.depth, conv_.bfloat16, &lookahead,
-                  &phases_.back() - &phase + 1},
-                 left, phase.panels.from_column(phase.weights(workspace, group), channels.start),
-                 product, pitch, false);
-      }
-      for (int64_t line = 0; phase_count > 1 && line < lines; ++line) {
-        for (int64_t cell = 0; cell < x.cells; ++cell) {
-          copy_vectors(result.pixel(0, line * y.period() + phase.y, cell * x.period() + phase.x),
-                       product + (line * x.cells + cell) * pitch, pitch);
-        }
+    for (int64_t row = phase / x.period(); row < result.images.size * result.rows.size;
+         row += y.period()) {
+      float* to = result.pixel(0, row, phase % x.period());
+      for (int64_t cell = 0; cell < x.cells; ++cell, product += result.pitch) {
+        copy_vectors(to + cell * x.period() * result.pitch, product, result.pitch);
       }
     }
-    result.write(output, target_);
   }
 
   Patches patches_;
-  int64_t depth_, stride_ = 0;
-  std::vector<Phase> phases_;
-  Bands bands_;
-  Blocks runs_, channels_;
+  int64_t pitch_;
+  std::vector<int64_t> cells_;
+  std::vector<std::vector<int64_t>> patches_by_phase_;
 };
 
+// The sums are [tap, input] by output, since only a left-hand factor can go by offsets.
 class DirectWeightGradient : public WeightGradient {
+  static constexpr int64_t kTurnedAtOnce = 16;
+
  public:
-  explicit DirectWeightGradient(const KernelSpec& spec)
-      : WeightGradient(spec), patches_(conv_, false) {
+  DirectWeightGradient(const KernelSpec& spec, const Split& split)
+      : WeightGradient(spec, split),
+        patches_(conv_, false),
+        pitch_(pitch_for(split.parts[0].all_inputs.size)),
+        cells_(patches_.cell_offsets(split.bands, pitch_)) {
     algorithm = "direct";
     executed_flops = conv_.direct_flops();
-    block_channels(576 / conv_.taps(), 256);
-    share_out(Bands(conv_.output.count, conv_.output.height, conv_.output.width,
-                    band_cells(conv_.taps() * inputs_.size + outputs_.size)));
   }
 
  private:
-  void sum(const Task& task, Cursor& input, Cursor& gradient) const override {
-    const int64_t depth = conv_.taps() * task.inputs.size, stride = Patches::stride(depth);
-    const int64_t pitch = task.outputs.size > 64 ? spread(task.outputs.size) : task.outputs.size;
-    const auto [pixels, patches, gradients, sums] =
-        scratch(patches_.slab_floats(bands_, task.inputs.size), bands_.most_cells() * stride,
-                bands_.most_cells() * pitch, task.outputs.size * stride);
-    const auto source = [&, data = pixels](int64_t i) {
-      return patches_.drawn_on(data, bands_[i], task.inputs);
+  void sum(const Task& task) const override {
+    const Bands& bands = split_.bands;
+    const Part& part = task.part;
+    const int64_t inputs = part.inputs.size, outputs = part.outputs.size, groups = part.groups.size;
+    const int64_t height = conv_.taps() * inputs, pitch = pitch_for(part.all_outputs.size);
+    const int64_t at_once = outputs_at_once(task, std::max(kPanel, kTurnedAtOnce));
+    // One band's sums are done with as soon as they are made.
+    const bool keeps_all = task.bands.size > 1;
+    const int64_t stride = pitch_for(round_up(keeps_all ? outputs : at_once, kLanes));
+    const auto memory = scratch(patches_.slab_pixels(bands) * pitch_, bands.most_cells() * pitch,
+                                groups * height * stride, kTurnedAtOnce * height);
+    float *pixels = memory[0], *gradients = memory[1], *turned = memory[3];
+    const auto sums = [&](int64_t group, Span some) {
+      return memory[2] + group * height * stride + (keeps_all ? some.start : 0);
     };
-    const auto target = [&, data = gradients](int64_t i) {
-      return patches_.covered(data, bands_[i], task.outputs, pitch);
+    const std::vector<int64_t> patch = patches_.patch_offsets(0, inputs, pitch_);
+
+    const auto slabs = [&](Band band) {
+      return std::pair(patches_.drawn_on(pixels, band, part.all_inputs, pitch_),
+                       patches_.covered(gradients, band, part.all_outputs, pitch));
     };
-    for (int64_t i = task.bands.start; i < task.bands.end(); ++i) {
-      const Band band = bands_[i];
-      Lookahead lookahead;
-      if (i + 1 < task.bands.end()) {
-        source(i + 1).announce(input, conv_.input, lookahead);
-        target(i + 1).announce(gradient, conv_.output, lookahead);
-      }
-      const Slab slab = source(i);
-      slab.read(input, conv_.input);
-      const Left rows =
-          patches_.gather(slab, band, patches_.y.phases[0], patches_.x.phases[0], patches, stride);
-      target(i).read(gradient, conv_.output);
+    const auto read = [&](Band, const Slab& input, const Slab& gradient) {
+      input.read(task.input, conv_.input);
+      gradient.read(task.gradient, conv_.output);
+    };
+    const auto add = [&](Band band, Span some, bool is_first, Lookahead& lookahead) {
       const int64_t cells = band.images.size * band.rows.size * conv_.output.width;
-      multiply({task.outputs.size, depth, cells, conv_.bfloat16, &lookahead}, {gradients, 1, pitch},
-               {rows.data, rows.row_stride}, sums, stride, i > task.bands.start);
-    }
-    for (int64_t output = 0; output < task.outputs.size; ++output) {
-      for (int64_t tap = 0; tap < conv_.taps(); ++tap) {
-        copy_vectors(task.sums + (output * conv_.taps() + tap) * task.pitch,
-                     sums + output * stride + tap * task.inputs.size, task.inputs.size);
+      Left left{pixels, 1, pitch_};
+      if (!patches_.is_pointwise()) left = {pixels, 1, 0, patch.data(), cells_.data()};
+      multiply({height,
+                some.size,
+                cells,
+                split_.factors,
+                &lookahead,
+                1,
+                {groups, inputs, outputs, height * stride}},
+               left, {gradients + some.start, pitch}, sums(0, some), stride, !is_first);
+    };
+    sum_bands(task, at_once, slabs, read, add, [&](Span some) {
+      for (int64_t group = 0; group < groups; ++group) {
+        for (int64_t first = 0; first < some.size; first += kTurnedAtOnce) {
+          const int64_t count = std::min(kTurnedAtOnce, some.size - first);
+          pack(turned, height, sums(group, some) + first, count, 1, height, stride);
+          deliver(task, {group * outputs + some.start + first, count}, turned, inputs);
+        }
       }
-    }
+    });
   }
 
   Patches patches_;
+  int64_t pitch_;
+  std::vector<int64_t> cells_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare_direct(const KernelSpec& spec, Pass pass) {
-  if (pass == Pass::weight_gradient) return std::make_unique<DirectWeightGradient>(spec);
-  return std::make_unique<Direct>(spec, pass == Pass::input_gradient);
+Work direct_work(const Convolution& conv, Pass pass) {
+  // A stage takes about as long over a value as this many products.
+  constexpr double kStage = 8;
+  const bool is_gradient = pass == Pass::input_gradient;
+  const Patches patches(conv, is_gradient);
+  const int64_t read = patches.y.step * patches.x.step, written = patches.phase_count();
+  const auto channels = [&](const Images& images) {
+    return images.channels / conv.groups * (conv.groups > 1 ? 4 : 1);
+  };
+  const int64_t floats = read * channels(conv.source(is_gradient)) +
+                         written * std::min(channels(conv.target(is_gradient)), kOutputsAtOnce);
+  // Enough cells that each weight, once fetched, is used many times.
+  int64_t cells = std::clamp<int64_t>(kCacheFloats / 2 / floats, 96, 512);
+  // There the cells are the depth, and both factors' stretches must share L1.
+  if (pass == Pass::weight_gradient)
+    cells = std::max<int64_t>(6144 / floats, 64 * (conv.may_round ? 2 : 1));
+  return {conv.input.count,
+          patches.y.cells,
+          patches.x.cells,
+          conv.taps(),
+          false,
+          kStage * double(read),
+          kStage * double(written),
+          cells};
+}
+
+std::unique_ptr<Kernel> prepare_direct(const KernelSpec& spec, Pass pass, const Split& split) {
+  if (pass == Pass::weight_gradient) return std::make_unique<DirectWeightGradient>(spec, split);
+  return std::make_unique<Direct>(spec, pass == Pass::input_gradient, split);
 }
 
 }  // namespace zoo::ZOO_ISA

@@ -1,7 +1,5 @@
 #include "cpu/conv/geometry.h"
 
-#include "cpu/gemm.h"
-
 namespace zoo::ZOO_ISA {
 namespace {
 
@@ -22,7 +20,17 @@ Convolution::Convolution(const KernelSpec& spec)
       y(axis_of(spec, 0)),
       x(axis_of(spec, 1)),
       groups(spec.get("groups")),
-      bfloat16(uses_bfloat16(spec)) {
+      may_round(DType(spec.get("precision")) == DType::bfloat16) {
+  // A window that does not move may have any stride. This one leaves each phase of the input's
+  // gradient with a single tap.
+  if (output.height == 1 && y.dilation == 1) y.stride = std::max(y.stride, y.kernel);
+  if (output.width == 1 && x.dilation == 1) x.stride = std::max(x.stride, x.kernel);
+  // Pixels that do not mix form one long column, which bands can cut anywhere.
+  if (taps() == 1 && y.stride * x.stride == 1 && y.padding + x.padding == 0) {
+    const int64_t pixels = input.count * input.height * input.width;
+    input = {1, pixels, 1, input.channels};
+    output = {1, pixels, 1, output.channels};
+  }
   if (is_depthwise()) return;
   const int64_t widest = std::max(group_inputs(), group_outputs());
   for (int64_t size = 2; size * widest <= kLineFloats; ++size) {
@@ -36,39 +44,20 @@ double Convolution::direct_flops() const {
          double(output.channels * group_inputs() * taps());
 }
 
-ImagePass::ImagePass(const KernelSpec& spec, bool is_gradient)
-    : StagedKernel(spec),
-      input_(spec.stages[0]),
-      conv_(spec),
-      is_gradient_(is_gradient),
-      source_(conv_.target(!is_gradient)),
-      target_(conv_.target(is_gradient)) {
-  const int64_t floats = conv_.output.channels * conv_.taps() * conv_.group_inputs();
-  bundled_ = reserve(conv_.bundle > 1 ? floats * sizeof(float) : 0);
-}
-
-const float* ImagePass::bundled_weights(Arguments arguments, std::byte* workspace) const {
-  const float* given = static_cast<const float*>(arguments[0]);
-  if (conv_.bundle == 1) return given;
-  float* const bundled = reinterpret_cast<float*>(workspace + bundled_);
-  const int64_t width = conv_.group_inputs(), rows = conv_.output.channels * conv_.taps();
-  std::fill_n(bundled, rows * width, 0.f);
-  for (int64_t row = 0; row < rows; ++row) {
-    const Span own = conv_.own_inputs(row / conv_.taps());
-    std::copy_n(given + row * own.size, own.size, bundled + row * width + own.start);
-  }
-  return bundled;
-}
-
 Bands::Bands(int64_t images, int64_t rows, int64_t columns, int64_t cells)
     : images_(images, cells / (rows * columns)), rows_(rows, cells / columns), columns_(columns) {}
 
+Span Slab::run_of_pixels(const Images& whole) const {
+  const bool has_whole_rows = columns.start == 0 && columns.size == whole.width && row_step == 1;
+  const bool is_inside = rows.start >= 0 && rows.end() <= whole.height;
+  if (!has_whole_rows || !is_inside || (images.size > 1 && rows.size < whole.height)) return {};
+  return {(images.start * whole.height + rows.start) * whole.width,
+          images.size * rows.size * whole.width};
+}
+
 void Slab::read(Cursor& input, const Images& from) const {
-  const bool is_whole = rows.start == 0 && rows.size == from.height && columns.start == 0 &&
-                        columns.size == from.width && row_step == 1;
-  if (is_whole) {
-    const int64_t pixels = from.height * from.width;
-    return input.run({images.start * pixels, images.size * pixels}, channels, data, pitch);
+  if (const Span pixels = run_of_pixels(from); pixels.size) {
+    return input.run(pixels, channels, data, pitch);
   }
   const int64_t left = std::clamp<int64_t>(-columns.start, 0, columns.size);
   const int64_t right = std::clamp(from.width - columns.start, left, columns.size);
@@ -108,14 +97,6 @@ void Slab::announce(const Cursor& stage, const Images& whole, Lookahead& lookahe
   const int64_t first = images.start * whole.height + std::max<int64_t>(rows.start, 0);
   const int64_t end = (images.end() - 1) * whole.height + std::min(rows.end(), whole.height);
   stage.announce({first * whole.width, (end - first) * whole.width}, channels, lookahead);
-}
-
-Blocks runs_of(const Bands& bands) {
-  return Blocks(bands.count(), bands.count() / (16 * thread_count()));
-}
-
-Blocks split_channels(int64_t channels, int64_t other_tasks) {
-  return Blocks(channels, divide_up(channels, divide_up(thread_count(), other_tasks)), kPanel);
 }
 
 }  // namespace zoo::ZOO_ISA

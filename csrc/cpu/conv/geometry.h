@@ -30,28 +30,13 @@ struct Convolution {
   // What a pass makes: the output, or the input's gradient.
   const Images& target(bool is_gradient) const { return is_gradient ? input : output; }
 
+  const Images& source(bool is_gradient) const { return target(!is_gradient); }
+
   Images input, output;  // Weights are dense float32 [output channel, y, x, group's input channel].
   Axis y, x;
   // Groups too narrow to fill a vector run `bundle` at a time, as one with block-diagonal weights.
   int64_t groups, bundle = 1;
-  bool bfloat16;  // Products may round their factors to bfloat16.
-};
-
-// A pass from images to images: the output from the input, or the gradient's way back.
-class ImagePass : public StagedKernel {
- protected:
-  ImagePass(const KernelSpec& spec, bool is_gradient);
-
-  // The weights, with zeros filled in between the groups of a bundle.
-  const float* bundled_weights(Arguments arguments, std::byte* workspace) const;
-
-  Stage input_;
-  Convolution conv_;
-  bool is_gradient_;
-  Images source_, target_;
-
- private:
-  size_t bundled_;
+  bool may_round;  // Products may round their factors to 16 bits.
 };
 
 // Some rows of one image, or some whole images. Rows count cells: tiles, or pixels.
@@ -83,6 +68,8 @@ struct Slab {
     return data + ((image * rows.size + row) * columns.size + column) * pitch;
   }
 
+  // The slab as rows of a stage, if it is an unbroken run of them; else empty.
+  Span run_of_pixels(const Images& whole) const;
   // Fills the slab through an input stage, with zeros outside the images.
   void read(Cursor& input, const Images& from) const;
   // Hands the part inside the images to an output stage. The slab starts inside them.
@@ -95,11 +82,5 @@ struct Slab {
   int64_t pitch;
   int64_t row_step = 1;  // `read` may skip the rows in between.
 };
-
-// The runs of bands that make tasks. Within a run, each band fetches the next one's input.
-Blocks runs_of(const Bands& bands);
-
-// Blocks of output channels: one for each band, unless the bands alone would leave threads idle.
-Blocks split_channels(int64_t channels, int64_t other_tasks);
 
 }  // namespace zoo::ZOO_ISA

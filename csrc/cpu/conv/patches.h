@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cpu/conv/geometry.h"
-#include "cpu/gemm.h"
 
 namespace zoo::ZOO_ISA {
 
@@ -16,6 +15,7 @@ struct Tap {
 struct Reach {
   Reach(Convolution::Axis axis, int64_t target_size, bool is_gradient)
       : phases(is_gradient ? axis.stride : 1),
+        kernel(axis.kernel),
         step(is_gradient ? 1 : axis.stride),
         cells(divide_up(target_size, int64_t(phases.size()))) {
     for (int64_t k = 0; k < axis.kernel; ++k) {
@@ -38,7 +38,7 @@ struct Reach {
   int64_t period() const { return int64_t(phases.size()); }
 
   std::vector<std::vector<Tap>> phases;  // Taps in the source's order.
-  int64_t step, cells, first = INT64_MAX, last = INT64_MIN;
+  int64_t kernel, step, cells, first = INT64_MAX, last = INT64_MIN;
 };
 
 struct Patches {
@@ -56,56 +56,58 @@ struct Patches {
             pitch};
   }
 
-  // What the first cell of a slab's row of cells reads through one tap.
-  const float* source(const Slab& slab, int64_t image, int64_t row, Tap down, Tap along) const {
-    return slab.pixel(image, row * y.step + down.offset - y.first, along.offset - x.first);
-  }
-
   // The pixels that a band's cells draw on.
-  Slab drawn_on(float* data, Band band, Span channels) const {
-    return {data,     band.images,          y.source(band.rows),           x.source({0, x.cells}),
-            channels, pitch(channels.size), y.first == y.last ? y.step : 1};
+  Slab drawn_on(float* data, Band band, Span channels, int64_t pitch) const {
+    return {data,     band.images, y.source(band.rows),           x.source({0, x.cells}),
+            channels, pitch,       y.first == y.last ? y.step : 1};
   }
 
-  int64_t slab_floats(const Bands& bands, int64_t channels) const {
-    return bands.most_images() * y.source({0, bands.most_rows()}).size *
-           x.source({0, x.cells}).size * pitch(channels);
+  int64_t slab_width() const { return x.source({0, x.cells}).size; }
+  int64_t slab_height(const Bands& bands) const { return y.source({0, bands.most_rows()}).size; }
+  int64_t slab_pixels(const Bands& bands) const {
+    return bands.most_images() * slab_height(bands) * slab_width();
   }
 
   // With one tap and no stride, the slab is the matrix of patches as it stands.
   bool is_pointwise() const { return y.is_one_to_one() && x.is_one_to_one(); }
-  // Dense rows suit a stage best, but those of a matrix must not crowd a few cache sets.
-  int64_t pitch(int64_t channels) const {
-    return is_pointwise() && channels % 64 == 0 && channels > 64 ? spread(channels) : channels;
-  }
 
-  // One row of [tap, channel] values for each of the band's cells: in the slab, or else at `to`.
-  Left gather(const Slab& slab, Band band, const std::vector<Tap>& rows,
-              const std::vector<Tap>& columns, float* to, int64_t stride) const {
-    if (is_pointwise()) return {slab.data, slab.pitch, 1};
-    const Left patches{to, stride, 1};
-    // Neighbouring taps are neighbours in memory too, and go in one copy.
-    const int64_t count = int64_t(columns.size());
-    const int64_t run = columns.back().offset - columns.front().offset + 1 == count ? count : 1;
-    const int64_t size = run * slab.pitch, source_step = x.step * slab.pitch;
-    for (int64_t image = 0; image < band.images.size; ++image) {
-      for (int64_t row = 0; row < band.rows.size; ++row, to += x.cells * stride) {
-        float* part = to;
-        for (const Tap& tap : rows) {
-          for (int64_t i = 0; i < count; i += run, part += size) {
-            const float* from = source(slab, image, row, tap, columns[i]);
-            for (int64_t cell = 0; cell < x.cells; ++cell) {
-              copy_vectors(part + cell * stride, from + cell * source_step, size);
-            }
-          }
+  // Where in its slab each cell of a band starts. Smaller bands use the first few.
+  std::vector<int64_t> cell_offsets(const Bands& bands, int64_t pitch) const {
+    std::vector<int64_t> offsets;
+    for (int64_t image = 0; image < bands.most_images(); ++image) {
+      for (int64_t row = 0; row < bands.most_rows(); ++row) {
+        const int64_t first = (image * slab_height(bands) + row * y.step) * slab_width();
+        for (int64_t cell = 0; cell < x.cells; ++cell) {
+          offsets.push_back((first + cell * x.step) * pitch);
         }
       }
     }
-    return patches;
+    return offsets;
   }
 
-  // Leaves room for gather's last vector.
-  static int64_t stride(int64_t depth) { return spread(depth + kLanes - 1); }
+  // A phase's taps: each one's number in the kernel, and its pixel's distance from its cell's
+  // start.
+  std::vector<Tap> taps(int64_t phase) const {
+    std::vector<Tap> found;
+    for (const Tap down : y.phases[phase / x.period()]) {
+      for (const Tap along : x.phases[phase % x.period()]) {
+        found.push_back({down.index * x.kernel + along.index,
+                         (down.offset - y.first) * slab_width() + along.offset - x.first});
+      }
+    }
+    return found;
+  }
+
+  // Where each [tap, channel] of a phase's patch lies, from the start of its cell.
+  std::vector<int64_t> patch_offsets(int64_t phase, int64_t channels, int64_t pitch) const {
+    std::vector<int64_t> offsets;
+    for (const Tap tap : taps(phase)) {
+      for (int64_t i = 0; i < channels; ++i) offsets.push_back(tap.offset * pitch + i);
+    }
+    return offsets;
+  }
+
+  int64_t phase_count() const { return y.period() * x.period(); }
 
   Reach y, x;
 };

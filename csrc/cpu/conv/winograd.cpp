@@ -1,33 +1,11 @@
 // Winograd convolution. A task transforms one band's tiles, does one matrix product for each
 // position in a tile, and transforms back, all while the band is in cache.
 #include "cpu/conv/algorithms.h"
-#include "cpu/conv/transforms.h"
+#include "cpu/conv/image_pass.h"
 #include "cpu/conv/weight_gradient.h"
-#include "cpu/gemm.h"
 
 namespace zoo::ZOO_ISA {
 namespace {
-
-// The tiles in a band. Narrow layers keep a band in L2. Wide ones cannot, and instead use each
-// transformed filter on more tiles. On Zen 3, half or twice these figures costs a few per cent.
-int64_t band_tiles(const Convolution& conv) {
-  return std::max(conv.group_inputs(), conv.group_outputs()) <= 64 ? 32 : 64;
-}
-
-// A task takes narrow groups side by side, up to this many channels.
-constexpr int64_t kJoinedChannels = 64;
-
-// One matrix for each position in a tile.
-struct Matrices {
-  Matrices(int64_t rows, int64_t columns)
-      : pitch(columns > 64 ? spread(columns) : round_up(columns, kLanes)),
-        stride(spread(rows * pitch)) {}
-
-  float* at(int64_t position) const { return data + position * stride; }
-
-  float* data = nullptr;
-  int64_t pitch, stride;
-};
 
 // The tiles that cover a batch of images.
 template <int kTile, int kTaps>
@@ -63,16 +41,19 @@ struct Tiling {
             pitch};
   }
 
-  // Calls visit(the tile's pixels, its transformed values) for each of a band's tiles.
+  // Calls visit(the tile's pixels, its transformed values, channels) for each of a band's tiles.
   template <class Visit>
   void each(Band band, const Slab& slab, const Matrices& matrices, const Visit& visit) const {
-    float* row = matrices.data;
-    for (int64_t image = 0; image < band.images.size; ++image) {
-      for (int64_t y = 0; y < band.rows.size; ++y) {
-        for (int64_t x = 0; x < columns; ++x, row += matrices.pitch) {
-          visit(Square{slab.pixel(image, y * kTile, x * kTile), slab.columns.size * slab.pitch,
-                       slab.pitch},
-                Square{row, kSide * matrices.stride, matrices.stride});
+    for (int64_t first = 0; first < slab.channels.size; first += matrices.block) {
+      const int64_t channels = std::min(matrices.block, slab.channels.size - first);
+      float* row = matrices.data + first * matrices.block_step;
+      for (int64_t image = 0; image < band.images.size; ++image) {
+        for (int64_t y = 0; y < band.rows.size; ++y) {
+          for (int64_t x = 0; x < columns; ++x, row += matrices.pitch) {
+            visit(Square{slab.pixel(image, y * kTile, x * kTile) + first,
+                         slab.columns.size * slab.pitch, slab.pitch},
+                  Square{row, kSide * matrices.stride, matrices.stride}, channels);
+          }
         }
       }
     }
@@ -91,9 +72,7 @@ struct Tiling {
   void transform(Cursor& input, const Images& source, Band band, const Slab& slab,
                  const Matrices& to) const {
     slab.read(input, source);
-    each(band, slab, to, [&](Square tile, Square values) {
-      transform_squares<kIn, kSide, kTransform>(tile, values, slab.channels.size);
-    });
+    each(band, slab, to, transform_squares<kIn, kSide, kTransform>);
   }
 
   int64_t images, rows, columns;
@@ -106,112 +85,65 @@ class Winograd : public ImagePass {
   static constexpr int kSide = Tiles::kSide, kPositions = Tiles::kPositions, kArea = kTaps * kTaps;
 
  public:
-  Winograd(const KernelSpec& spec, bool is_gradient)
-      : ImagePass(spec, is_gradient),
-        tiles_(target_),
-        panels_(source_.channels / conv_.groups, target_.channels / conv_.groups, false),
-        filter_stride_(spread(conv_.groups * panels_.floats())),
-        filters_(reserve(kPositions * filter_stride_ * sizeof(float))) {
+  Winograd(const KernelSpec& spec, bool is_gradient, const Split& split)
+      : ImagePass(spec, is_gradient, split,
+                  {kTaps, kSide, transform_squares<kTaps, kSide, Tiles::Math::filter>}),
+        tiles_(target_) {
     algorithm = Tiles::name();
     executed_flops = tiles_.flops(conv_);
-    bands_ = Bands(tiles_.images, tiles_.rows, tiles_.columns, band_tiles(conv_));
-    channels_ = conv_.groups == 1 ? split_channels(target_.channels, bands_.count())
-                                  : Blocks(target_.channels, kJoinedChannels, panels_.columns);
-    runs_ = runs_of(bands_);
-    divide(runs_.count, channels_.count);
-  }
-
-  void run(Arguments arguments, std::byte* workspace) const override {
-    float* filters = reinterpret_cast<float*>(workspace + filters_);
-    const float* weights = bundled_weights(arguments, workspace);
-    parallel_for(conv_.groups * panels_.count, [&](int64_t task) {
-      const int64_t group = task / panels_.count;
-      transform_filters(weights + group * kArea * panels_.depth * panels_.columns,
-                        task % panels_.count, filters + group * panels_.floats());
-    });
-    run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
-      Cursor input(input_, arguments);
-      convolve(runs_[slot], channels_[part], filters, input, output);
-    });
+    std::vector<int64_t> taps;
+    for (int tap = 0; tap < kArea; ++tap) taps.push_back(is_gradient ? kArea - 1 - tap : tap);
+    add_phase(std::move(taps));
   }
 
  private:
-  void transform_filters(const float* weights, int64_t panel, float* filters) const {
-    constexpr int64_t kStep = 2048 / kPanel;
-    const int64_t inputs = conv_.group_inputs(), width = panels_.width;
-    const int64_t depth_stride = is_gradient_ ? kArea * inputs : 1;
-    const int64_t column_stride = is_gradient_ ? 1 : kArea * inputs;
-    const int64_t tap_stride = spread(kStep * width);
-    const Span columns = panels_.span(panel);
-    const auto [taps] = scratch(kArea * tap_stride);
-    filters += panels_.offset(panel);
-    for (int64_t k = 0; k < panels_.depth; k += kStep) {
-      const int64_t depth = std::min(kStep, panels_.depth - k);
-      for (int64_t tap = 0; tap < kArea; ++tap) {
-        pack(taps + (is_gradient_ ? kArea - 1 - tap : tap) * tap_stride, width,
-             weights + tap * inputs + k * depth_stride + columns.start * column_stride, depth,
-             depth_stride, columns.size, column_stride);
-      }
-      transform_squares<kTaps, kSide, Tiles::Math::filter>(
-          {taps, kTaps * tap_stride, tap_stride},
-          {filters + k * width, kSide * filter_stride_, filter_stride_}, depth * width);
+  void convolve(const Task& task) const override {
+    const Bands& bands = split_.bands;
+    const Span inputs = task.part.all_inputs, outputs = task.part.all_outputs;
+    const bool is_one_group = task.part.groups.size == 1;
+    const bool goes_by_pieces = is_one_group && !split_.shares_filters;
+    Matrices images(kPositions, bands.most_cells(), inputs.size,
+                    goes_by_pieces ? piece_depth_ : INT32_MAX);
+    Matrices products(kPositions, bands.most_cells(),
+                      outputs.size + (is_one_group ? 0 : kLanes - 1),
+                      goes_by_pieces ? piece_outputs_ : INT32_MAX);
+    if (is_one_group && split_.shares_filters) {
+      // Each product overwrites the matrix that the one before it read, which halves the footprint.
+      products.floats = images.stride = products.stride = std::max(images.stride, products.stride);
+      images.floats = kPositions * images.stride;
     }
-  }
-
-  void convolve(Span run, Span channels, const float* filters, Cursor& input,
-                Cursor& output) const {
-    const int64_t depth = panels_.depth, width = std::min(panels_.columns, channels.size);
-    const Span groups{channels.start / panels_.columns, channels.size / width};
-    const Span inputs{groups.start * depth, groups.size * depth};
-    filters += groups.start * panels_.floats();
-    // Each product overwrites the matrix that the one before it read, which halves the footprint.
-    Matrices images(bands_.most_cells(), inputs.size);
-    Matrices products(bands_.most_cells(), channels.size);
-    images.stride = products.stride = std::max(images.stride, products.stride);
-    const int64_t pitch = round_up(channels.size, kLanes);
-    const auto memory = scratch(tiles_.slab_floats(bands_, std::max(inputs.size, pitch)),
-                                (kPositions + 1) * images.stride);
+    const int64_t pitch = round_up(outputs.size, kLanes);
+    const auto memory = scratch(tiles_.slab_floats(bands, std::max(inputs.size, pitch)),
+                                products.floats + images.floats, spare_floats());
     float* pixels = memory[0];
     products.data = memory[1];
-    images.data = products.at(1);
+    images.data = products.data + products.floats;
 
     const auto padding = [&](Convolution::Axis axis) {
       return is_gradient_ ? kTaps - 1 - axis.padding : axis.padding;
     };
     const auto source = [&](int64_t i) {
-      return tiles_.drawn_on(pixels, bands_[i], inputs, padding(conv_.y), padding(conv_.x));
+      return tiles_.drawn_on(pixels, bands[i], inputs, padding(conv_.y), padding(conv_.x));
     };
-    for (int64_t i = run.start; i < run.end(); ++i) {
-      const Band band = bands_[i];
-      const Slab target = tiles_.covered(pixels, band, channels, pitch);
+    for (int64_t i = task.bands.start; i < task.bands.end(); ++i) {
+      const Band band = bands[i];
+      const Slab target = tiles_.covered(pixels, band, outputs, pitch);
       Lookahead lookahead;
-      target.announce(output, target_, lookahead);
-      if (i + 1 < run.end()) source(i + 1).announce(input, source_, lookahead);
+      target.announce(task.output, target_, lookahead);
+      if (i + 1 < task.bands.end()) source(i + 1).announce(task.input, source_, lookahead);
 
-      tiles_.template transform<kSide, Tiles::Math::image>(input, source_, band, source(i), images);
-      for (int position = 0; position < kPositions; ++position) {
-        for (int64_t group = 0; group < groups.size; ++group) {
-          const float* own = filters + position * filter_stride_ + group * panels_.floats();
-          multiply({tiles_.count(band), width, depth, false, &lookahead,
-                    (kPositions - position) * groups.size - group},
-                   {images.at(position) + group * depth, images.pitch, 1},
-                   panels_.from_column(own, channels.start % panels_.columns),
-                   products.at(position) + group * width, products.pitch, false);
-        }
-      }
-      tiles_.each(band, target, products, [&](Square tile, Square values) {
-        transform_squares<kSide, kTile, Tiles::Math::output>(values, tile, channels.size);
+      tiles_.template transform<kSide, Tiles::Math::image>(task.input, source_, band, source(i),
+                                                           images);
+      multiply_filters(task, 0, task.part.outputs, tiles_.count(band),
+                       {images.data, images.pitch, 1}, images, products, memory[2], lookahead, 1);
+      tiles_.each(band, target, products, [](Square tile, Square values, int64_t channels) {
+        transform_squares<kSide, kTile, Tiles::Math::output>(values, tile, channels);
       });
-      target.write(output, target_);
+      target.write(task.output, target_);
     }
   }
 
   Tiles tiles_;
-  Panels panels_;
-  int64_t filter_stride_;
-  size_t filters_;
-  Bands bands_;
-  Blocks runs_, channels_;
 };
 
 // The input's transforms are computed again here, which is cheaper than keeping them.
@@ -219,84 +151,108 @@ template <int kTile, int kTaps>
 class WinogradWeightGradient : public WeightGradient {
   using Tiles = Tiling<kTile, kTaps>;
   static constexpr int kSide = Tiles::kSide, kPositions = Tiles::kPositions, kArea = kTaps * kTaps;
+  static constexpr int64_t kDeliveredAtOnce = 6;
 
  public:
-  explicit WinogradWeightGradient(const KernelSpec& spec)
-      : WeightGradient(spec), tiles_(conv_.output) {
+  WinogradWeightGradient(const KernelSpec& spec, const Split& split)
+      : WeightGradient(spec, split), tiles_(conv_.output) {
     algorithm = Tiles::name();
     executed_flops = tiles_.flops(conv_);
-    block_channels(128, 256);
-    join_groups(kJoinedChannels);
-    share_out(Bands(tiles_.images, tiles_.rows, tiles_.columns, band_tiles(conv_)));
   }
 
  private:
-  void sum(const Task& task, Cursor& input, Cursor& gradient) const override {
-    const int64_t inputs = task.inputs.size, outputs = task.outputs.size;
-    Matrices images(bands_.most_cells(), inputs), gradients(bands_.most_cells(), outputs);
-    const int64_t width = std::min(inputs, inputs_.total), groups = inputs / width;
-    const int64_t height = outputs / groups;
-    Matrices sums(outputs, width);
+  void sum(const Task& task) const override {
+    const Bands& bands = split_.bands;
+    const Span inputs = task.part.all_inputs, outputs = task.part.all_outputs;
+    const int64_t width = task.part.inputs.size, height = task.part.outputs.size;
+    const int64_t groups = task.part.groups.size, pitch = round_up(width, kLanes);
+    Matrices images(kPositions, bands.most_cells(), inputs.size);
+    Matrices gradients(kPositions, bands.most_cells(), outputs.size);
+    // Each few outputs take a pass over the images, which is cheap only if those are in cache.
+    const int64_t at_once = outputs_at_once(task, images.floats <= kCacheFloats ? 24 : 96);
+    // One band's sums are done with as soon as they are made.
+    const bool keeps_all = task.bands.size > 1;
+    const Matrices sums(kPositions, groups * (keeps_all ? height : at_once), width);
     const auto memory =
-        scratch(tiles_.slab_floats(bands_, std::max(inputs, outputs)), kPositions * images.stride,
-                kPositions * gradients.stride, kPositions * sums.stride);
-    float* pixels = memory[0];
+        scratch(tiles_.slab_floats(bands, std::max(inputs.size, outputs.size)), images.floats,
+                gradients.floats, sums.floats, kDeliveredAtOnce * kArea * pitch);
+    float *pixels = memory[0], *filters = memory[4];
     images.data = memory[1];
     gradients.data = memory[2];
-    sums.data = memory[3];
+    const auto sums_from = [&](Span some) {
+      return memory[3] + (keeps_all ? some.start * sums.pitch : 0);
+    };
 
-    const auto source = [&](int64_t i) {
-      return tiles_.drawn_on(pixels, bands_[i], task.inputs, conv_.y.padding, conv_.x.padding);
+    const auto slabs = [&](Band band) {
+      return std::pair(tiles_.drawn_on(pixels, band, inputs, conv_.y.padding, conv_.x.padding),
+                       tiles_.covered(pixels, band, outputs, outputs.size));
     };
-    const auto target = [&](int64_t i) {
-      return tiles_.covered(pixels, bands_[i], task.outputs, outputs);
-    };
-    for (int64_t i = task.bands.start; i < task.bands.end(); ++i) {
-      const Band band = bands_[i];
-      Lookahead lookahead;
-      if (i + 1 < task.bands.end()) {
-        source(i + 1).announce(input, conv_.input, lookahead);
-        target(i + 1).announce(gradient, conv_.output, lookahead);
-      }
-      tiles_.template transform<kSide, Tiles::Math::image>(input, conv_.input, band, source(i),
+    const auto read = [&](Band band, const Slab& input, const Slab& gradient) {
+      tiles_.template transform<kSide, Tiles::Math::image>(task.input, conv_.input, band, input,
                                                            images);
-      tiles_.template transform<kTile, Tiles::Math::output_gradient>(gradient, conv_.output, band,
-                                                                     target(i), gradients);
-      for (int position = 0; position < kPositions; ++position) {
-        for (int64_t group = 0; group < groups; ++group) {
-          multiply({height, width, tiles_.count(band), false, &lookahead,
-                    (kPositions - position) * groups - group},
-                   {gradients.at(position) + group * height, 1, gradients.pitch},
-                   {images.at(position) + group * width, images.pitch},
-                   sums.at(position) + group * height * sums.pitch, sums.pitch,
-                   i > task.bands.start);
-        }
+      tiles_.template transform<kTile, Tiles::Math::output_gradient>(task.gradient, conv_.output,
+                                                                     band, gradient, gradients);
+    };
+    const auto add = [&](Band band, Span some, bool is_first, Lookahead& lookahead) {
+      for (int64_t group = 0; group < groups; ++group) {
+        multiply({some.size,
+                  width,
+                  tiles_.count(band),
+                  split_.factors,
+                  &lookahead,
+                  groups - group,
+                  {kPositions, gradients.stride, images.stride, sums.stride}},
+                 {gradients.data + group * height + some.start, 1, gradients.pitch},
+                 {images.data + group * width, images.pitch},
+                 sums_from(some) + group * height * sums.pitch, sums.pitch, !is_first);
       }
-    }
-    for (int64_t output = 0; output < outputs; ++output) {
-      transform_squares<kSide, kTaps, Tiles::Math::filter_gradient>(
-          {sums.data + output * sums.pitch, kSide * sums.stride, sums.stride},
-          {task.sums + output * kArea * task.pitch, kTaps * task.pitch, task.pitch}, width);
-    }
+    };
+    sum_bands(task, at_once, slabs, read, add, [&](Span some) {
+      for (int64_t first = 0; first < groups * some.size; first += kDeliveredAtOnce) {
+        const int64_t count = std::min(kDeliveredAtOnce, groups * some.size - first);
+        for (int64_t i = 0; i < count; ++i) {
+          transform_squares<kSide, kTaps, Tiles::Math::filter_gradient>(
+              {sums_from(some) + (first + i) * sums.pitch, kSide * sums.stride, sums.stride},
+              {filters + i * kArea * pitch, kTaps * pitch, pitch}, width);
+        }
+        deliver(task, {some.start + first, count}, filters, pitch);
+      }
+    });
   }
 
   Tiles tiles_;
 };
 
 template <int kTile, int kTaps>
-std::unique_ptr<Kernel> prepare(const KernelSpec& spec, Pass pass) {
+std::unique_ptr<Kernel> prepare(const KernelSpec& spec, Pass pass, const Split& split) {
   if (pass == Pass::weight_gradient) {
-    return std::make_unique<WinogradWeightGradient<kTile, kTaps>>(spec);
+    return std::make_unique<WinogradWeightGradient<kTile, kTaps>>(spec, split);
   }
-  return std::make_unique<Winograd<kTile, kTaps>>(spec, pass == Pass::input_gradient);
+  return std::make_unique<Winograd<kTile, kTaps>>(spec, pass == Pass::input_gradient, split);
 }
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare_winograd(const KernelSpec& spec, Pass pass, int tile) {
+Work winograd_work(const Convolution& conv, Pass pass, int tile) {
+  // Transforming a value, with its share of a stage, takes about as long as this many products.
+  constexpr double kTransform = 6;
+  const Images& target = conv.target(pass == Pass::input_gradient);
+  const int64_t side = tile + conv.y.kernel - 1, positions = side * side;
+  // Narrow layers keep a band in L2. Wide ones cannot, and instead use each transformed filter on
+  // more tiles. On Zen 3, half or twice these figures costs a few per cent.
+  const int64_t tiles = std::max(conv.group_inputs(), conv.group_outputs()) <= 64 ? 32 : 64;
+  return {target.count, divide_up(target.height, tile), divide_up(target.width, tile),  positions,
+          true,         kTransform * double(positions), kTransform * double(positions), tiles};
+}
+
+std::unique_ptr<Kernel> prepare_winograd(const KernelSpec& spec, Pass pass, const Split& split,
+                                         int tile) {
   const int64_t taps = spec.get("window");
-  if (taps == 3) return tile == 2 ? prepare<2, 3>(spec, pass) : prepare<4, 3>(spec, pass);
-  return taps == 4 ? prepare<3, 4>(spec, pass) : prepare<2, 5>(spec, pass);
+  const auto prepare_tile = taps == 4   ? prepare<3, 4>
+                            : taps == 5 ? prepare<2, 5>
+                            : tile == 2 ? prepare<2, 3>
+                                        : prepare<4, 3>;
+  return prepare_tile(spec, pass, split);
 }
 
 }  // namespace zoo::ZOO_ISA

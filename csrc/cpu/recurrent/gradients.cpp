@@ -114,11 +114,11 @@ class WeightGrad : public RecurrentKernel {
         shares_(hidden, std::min<int64_t>(divide_up(gates * hidden, thread_count()), 128), 4),
         stretch_floats_(panels(depth_.size, inputs).floats() +
                         panels(depth_.size, hidden).floats()),
-        factors_(reserve(depth_.count * stretch_floats_ * sizeof(float))) {}
+        packed_(reserve(depth_.count * stretch_floats_ * sizeof(float))) {}
 
   void run(Arguments arguments, std::byte* workspace) const override {
     const auto tensors = named<RecurrentWeightGradTensors>(arguments);
-    float* factors = reinterpret_cast<float*>(workspace + factors_);
+    float* factors = reinterpret_cast<float*>(workspace + packed_);
     parallel_for(depth_.count, [&](int64_t i) {
       pack_stretch(depth_[i], tensors, factors + i * stretch_floats_);
     });
@@ -128,7 +128,7 @@ class WeightGrad : public RecurrentKernel {
   }
 
  private:
-  Panels panels(int64_t depth, int64_t columns) const { return {depth, columns, bfloat16_}; }
+  Panels panels(int64_t depth, int64_t columns) const { return {depth, columns, factors_}; }
 
   // Packs what the weights multiplied in these rows: the inputs, then the hidden states.
   void pack_stretch(Span rows, const RecurrentWeightGradTensors& tensors, float* to) const {
@@ -174,7 +174,7 @@ class WeightGrad : public RecurrentKernel {
                         pitch_ * sizeof(float));
         }
         const Panels layout = panels(rows.size, widths[side]);
-        multiply({units.size, layout.columns, rows.size, bfloat16_, &lookahead}, {near, 1, stride},
+        multiply({units.size, layout.columns, rows.size, factors_, &lookahead}, {near, 1, stride},
                  layout.from_column(factor, 0), sums[side], spread(layout.columns), i > 0);
         factor += layout.floats();
       }
@@ -191,7 +191,7 @@ class WeightGrad : public RecurrentKernel {
 
   Blocks depth_, shares_;
   int64_t stretch_floats_;
-  size_t factors_;
+  size_t packed_;
 };
 
 }  // namespace

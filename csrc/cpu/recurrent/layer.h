@@ -22,7 +22,7 @@ class RecurrentKernel : public Kernel, protected RecurrentLayer {
 
   explicit RecurrentKernel(const KernelSpec& spec)
       : RecurrentLayer(spec),
-        bfloat16_(uses_bfloat16(spec)),
+        factors_(factors_of(spec)),
         slot_(round_up(hidden, kLineFloats)),
         pitch_(spread((gates == 1 ? 1 : gates + 1) * slot_)) {
     executed_flops = flops();
@@ -77,13 +77,13 @@ class RecurrentKernel : public Kernel, protected RecurrentLayer {
 
   Packed plan_packing(int64_t depth, Blocks columns, bool is_transposed,
                       bool is_worthwhile = true) {
-    const int64_t floats = is_worthwhile ? Panels(depth, columns.size, bfloat16_).floats() : 0;
+    const int64_t floats = is_worthwhile ? Panels(depth, columns.size, factors_).floats() : 0;
     return {columns, depth, floats, reserve(columns.count * gates * floats * sizeof(float)),
             is_transposed};
   }
 
   Panels panels_of(const Packed& packed, int64_t block) const {
-    return {packed.depth, packed.columns[block].size, bfloat16_};
+    return {packed.depth, packed.columns[block].size, factors_};
   }
 
   float* matrix_of(const Packed& packed, std::byte* workspace, int64_t block, int64_t gate) const {
@@ -112,12 +112,12 @@ class RecurrentKernel : public Kernel, protected RecurrentLayer {
                      int64_t rows, Left left, float* out, int64_t out_stride, bool accumulate,
                      Lookahead* lookahead = nullptr) const {
     const Panels panels = panels_of(packed, block);
-    multiply({rows, panels.columns, panels.depth, bfloat16_, lookahead, gates - gate}, left,
+    multiply({rows, panels.columns, panels.depth, factors_, lookahead, gates - gate}, left,
              panels.from_column(matrix_of(packed, workspace, block, gate), 0), out, out_stride,
              accumulate);
   }
 
-  bool bfloat16_;
+  Factors factors_;
   int64_t slot_, pitch_;
   Blocks sequences_, units_;
 };

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "cpu/pairs.h"
 #include "cpu/stage/chain.h"
 
 namespace zoo::ZOO_ISA {
