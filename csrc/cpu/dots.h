@@ -7,7 +7,7 @@
 namespace zoo::ZOO_ISA {
 
 // With more rows than this, it pays to pack the other factor.
-constexpr int64_t kFewRows = 12;
+constexpr int64_t kFewRows = 18;
 
 // out[i, j] = (or +=) the dot product of left's row i and right's row j. Column strides are 1.
 void multiply_rows(int64_t rows, int64_t columns, int64_t depth, Strided<const float> left,

@@ -59,7 +59,8 @@ class Matmul : public StagedKernel {
         // A thin product waits for memory, so rounding its factors would gain nothing.
         factors_(is_thin_ ? Factors::floats : factors_of(spec)),
         grid_(spec.get("sizes", 0), spec.get("sizes", 1), spec.get("sizes", 2),
-              spec.get("sizes", 3), output_.work(), is_thin_ ? 8 * kMostColumns : kMostColumns) {
+              spec.get("sizes", 3), output_.work(), is_thin_ ? 8 * kMostColumns : kMostColumns,
+              is_thin_ && !right_transposed_) {
     const Shares &rows = grid_.rows, &columns = grid_.columns, &depths = grid_.depths;
     const int64_t batch = spec.get("sizes", 0);
     executed_flops = 2. * double(batch * rows.total) * double(columns.total * depths.total);

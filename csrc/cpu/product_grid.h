@@ -13,15 +13,18 @@ constexpr int64_t kTileRows = 6;
 // the squarer and the fewer the tasks are, the less is read twice.
 class ProductGrid {
  public:
-  // `other_work` is that of the stages, and `widest` bounds a task's columns.
+  // `other_work` is that of the stages, and `widest` bounds a task's columns. With `prefers_depth`,
+  // the second factor is what takes the time, and parts of its depth are parts of its memory.
   ProductGrid(int64_t batch, int64_t height, int64_t width, int64_t length, double other_work,
-              int64_t widest) {
+              int64_t widest, bool prefers_depth) {
     const double all = double(batch) * double(length) * work(height, width) + other_work;
     int64_t threads = std::min<int64_t>(task_count(all), thread_count());
-    // Sums over parts of the depth have to be added up afterwards, so only a small result is cut
-    // so.
+    // Sums over parts of the depth have to be added up afterwards, so the result must be small.
     const int64_t blocks = divide_up(height, 8 * kTileRows) * divide_up(width, 64);
-    depths = Shares(length, batch > 1 ? 1 : std::min(threads / blocks, length / 256), kLineFloats);
+    int64_t deep = prefers_depth ? std::min(threads, length / std::max<int64_t>(8 * height, 32))
+                                 : std::min(threads / blocks, length / 256);
+    while (deep > 1 && threads % deep) --deep;
+    depths = Shares(length, batch > 1 ? 1 : deep, kLineFloats);
     threads /= depths.count;
 
     const int64_t unit = width >= 2 * kPanel * threads ? kPanel : kLineFloats;

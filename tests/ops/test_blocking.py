@@ -23,7 +23,7 @@ def stored(array, is_transposed):
     ("batch", "rows", "columns", "depth", "threads"),
     [
         (1, 1, 531, 2100, 3),  # Dot products, or the weights where they lie.
-        (1, 11, 304, 77, 2),
+        (1, 11, 304, 277, 2),
         (1, 29, 300, 530, 1),  # One band, in several pieces and stretches.
         (1, 170, 150, 33, 2),  # A weight's gradient.
         (1, 151, 35, 521, 1),  # Several bands and stretches.
