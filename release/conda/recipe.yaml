@@ -42,9 +42,9 @@ requirements:
     - protobuf >=4.25.1
     - pydantic >=2.7
     - pyyaml >=6
-    - rich >=13.7
+    - rich >=13.8
     - safetensors >=0.4.3
-    - typer >=0.16
+    - typer >=0.26
 
 tests:
   - python:
