@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
+import zoo
 from zoo.cli import (
     bench,
     compare,
@@ -49,7 +50,7 @@ app = _group(
 )
 app.add_typer(
     _group(
-        "List, download, import, pack and time data sets.",
+        "List, get, import, pack and time data sets.",
         *(data.list_, data.get, data.import_, data.pack, data.bench),
     ),
     name="data",
@@ -59,7 +60,7 @@ app.add_typer(_group("Convert a Caffe or ONNX model.", convert.caffe, convert.on
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"zoo {doctor.version()}")
+        print(f"zoo {zoo.__version__}")
         raise typer.Exit
 
 

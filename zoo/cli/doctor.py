@@ -2,19 +2,9 @@
 
 import typer
 
+import zoo
 from zoo.cli import options
 from zoo.cli.tables import print_table
-
-DISTRIBUTION = "zoo-engine"
-
-
-def version() -> str:
-    from importlib import metadata
-
-    try:
-        return metadata.version(DISTRIBUTION)
-    except metadata.PackageNotFoundError:
-        return "(not installed: running from source)"
 
 
 def _gpu_facts() -> dict[str, object]:
@@ -49,7 +39,7 @@ def doctor(as_json: options.AsJson = False) -> None:
     from zoo.training.self_check import run_self_checks
 
     facts: dict[str, object] = {
-        "zoo": version(),
+        "zoo": zoo.__version__,
         "python": platform.python_version(),
         "numpy": np.__version__,
         "system": f"{platform.system()} {platform.machine()}",

@@ -115,9 +115,11 @@ def _draw_panel(axes: "Axes", name: str, curves: Sequence[Curve]) -> None:
         lines += axes.plot(curve.epochs, curve.values, marker=marker, color=f"C{curve.colour:d}")
     for text in axes.legend(lines, [curve.label for curve in curves]).get_texts():
         text.set_parse_math(False)
-    axes.set_title(name.replace("_", " ").capitalize(), parse_math=False)
+    axes.set_title(name[0].upper() + name[1:].replace("_", " "), parse_math=False)
     axes.set_xlabel("epoch")
-    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_locator(
+        MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+    )
     axes.grid(True, alpha=0.3)
     if is_share(name):
         axes.yaxis.set_major_formatter(PercentFormatter(xmax=1))
@@ -128,4 +130,4 @@ def _draw_panel(axes: "Axes", name: str, curves: Sequence[Curve]) -> None:
         # One curve's early values can be huge, and would flatten all the rest.
         ceiling = 2 * min(max(curve.values) for curve in curves)
         ceiling = max(ceiling, 1.1 * max(curve.values[-1] for curve in curves))
-        axes.set_ylim(0, min(axes.get_ylim()[1], ceiling) or 1)
+        axes.set_ylim(0, min(1.03 * axes.get_ylim()[1], ceiling) or 1)

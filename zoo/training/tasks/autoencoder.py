@@ -33,7 +33,7 @@ class AutoencoderTask(GenerativeTask):
 
     model: Autoencoder
     model_kind = Autoencoder
-    loss_meaning = "the squared error of the reconstruction, summed over an image"
+    loss_meaning = "the reconstruction's squared error, summed over an image"
     # How many layers were pretrained at the last validation; None once they are unrolled.
     _depth: int | None = None
 

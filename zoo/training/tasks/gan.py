@@ -29,7 +29,7 @@ class GANTask(GenerativeTask):
 
     model: GAN
     model_kind = GAN
-    loss_meaning = "the discriminator's, so it does not say how good the samples are"
+    loss_meaning = "the discriminator's, and says nothing of the samples"
     best = None
 
     def phases(self) -> list[Phase]:

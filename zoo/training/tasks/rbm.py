@@ -40,7 +40,7 @@ class RBMTask(GenerativeTask):
 
     model: RBM
     model_kind = RBM
-    loss_meaning = "the reconstruction error: squared, and summed over an image"
+    loss_meaning = "the reconstruction's squared error, summed over an image"
     best = None  # A machine that reconstructs better is often a worse model.
 
     def phases(self) -> list[Phase]:
