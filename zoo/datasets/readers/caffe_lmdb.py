@@ -101,7 +101,7 @@ class _Database(Store):
         """In another process, because LMDB trusts its pages and a damaged one can crash it."""
         with self._transaction():
             pass  # What the header alone shows gets its own message.
-        visit = [sys.executable, "-P", "-c", _VISIT, self._file]
+        visit = [sys.executable, "-P", "-c", _VISIT, str(self._file)]
         if subprocess.run(visit, capture_output=True).returncode:
             raise ZooError(f"The LMDB database {self.location} is damaged. Copy or write it again.")
 

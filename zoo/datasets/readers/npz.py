@@ -1,5 +1,6 @@
 """NumPy's .npz, with its arrays under any of the usual names."""
 
+import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,8 @@ def read(train: Path, held_out: Path | None) -> Parts:
 def _read_file(path: Path) -> list[Pair]:
     try:
         with open_regular(path) as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            check_array_fits(path, sum(member.file_size for member in arrays.zip.infolist()))
+            members = zipfile.ZipFile(file).infolist()
+            check_array_fits(path, sum(member.file_size for member in members))
             return _read_arrays(path, arrays)
     except ZooError:
         raise

@@ -33,7 +33,7 @@ def read(file: Path, class_name: str) -> Parts:
             "returns an image and its label."
         )
     with _explained(code):
-        kind = classes[class_name]
+        kind: Any = classes[class_name]
         parameters = inspect.signature(kind).parameters
         if "split" in parameters:
             instances = [kind(split="train"), kind(split="val")]
