@@ -1,6 +1,7 @@
 #include "core/threads.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -44,6 +45,25 @@ class FlushDenormals {
   const uint64_t saved_ = float_mode();
 };
 
+// Unless another core is quite idle, Linux wakes a thread on the core of the one that woke it, and
+// takes a good part of a second to separate the two.
+#ifdef __linux__
+int current_core() { return sched_getcpu(); }
+
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (core != current_core() || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) {
+    sched_setaffinity(0, sizeof allowed, &allowed);
+  }
+}
+#else
+int current_core() { return 0; }
+void leave_core(int) {}
+#endif
+
 // Spins until `ready`, for long enough to bridge the gap between two kernels, or two steps.
 template <class Ready>
 bool spin_until(const Ready& ready) {
@@ -86,6 +106,7 @@ class Pool {
     task_.store(task, relaxed);
     context_.store(context, relaxed);
     unfinished_.store(job.pieces, relaxed);
+    callers_core_.store(current_core(), relaxed);
     job_ = job;
     if (sleepers_ > 0) wake();
     work(job, 0);
@@ -159,6 +180,7 @@ class Pool {
     Job job{};
     const auto called = [&] { return job_.load().number != job.number || stopping_; };
     while (!stopping_) {
+      leave_core(callers_core_.load(relaxed));
       work(job = job_, thread);
       if (spin_until(called)) continue;
       std::unique_lock lock(mutex_);
@@ -184,6 +206,7 @@ class Pool {
   std::atomic<int64_t> count_ = 0;
   std::atomic<Task> task_ = nullptr;
   std::atomic<const void*> context_ = nullptr;
+  std::atomic<int> callers_core_ = -1;
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
   alignas(128) std::atomic<int64_t> unfinished_ = 0;

@@ -99,7 +99,7 @@ class Recurrent : public RecurrentKernel {
       if (training) lookahead.add(rows, own.size * pitch_ * sizeof(float));
       lookahead.add(output, own.size * hidden * sizeof(float));
     }
-    lookahead.add(input_at(task, time + 1), own.size * inputs * sizeof(float));
+    lookahead.add(input_at(task, time + stretches_.size), own.size * inputs * sizeof(float));
     for (int64_t turn = 0; turn < gates; ++turn) {
       // Unpacked weights are all that a step waits for. Those read last are still in the cache.
       const int64_t gate = time % 2 && !hidden_weight_.floats ? gates - 1 - turn : turn;
