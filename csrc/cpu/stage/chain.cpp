@@ -131,7 +131,7 @@ struct ApplyByLane {
   }
 };
 
-// An operand that the formula lacks has the form `row`, which costs nothing until it is read.
+// An operand that the formula lacks has the form `other`.
 template <Op kOp, int kPosition, Form kX, Form kY>
 struct Apply {
   ZOO_ACT {
@@ -171,7 +171,7 @@ template <Form kX, bool kIsCentred>
 struct SumProducts {
   ZOO_ACT {
     const auto x = at.template operand<kX>(at.link->x);
-    const auto y = at.template operand<Form::row>(at.link->y);
+    const auto y = at.template operand<kIsCentred ? Form::row : Form::other>(at.link->y);
     add_down<T>(at, [&](int i) { return held[i] * (kIsCentred ? x[i] - y[i] : x[i]); });
   }
 };
@@ -218,7 +218,7 @@ using enum Form;
 template <Op kOp, int kPosition>
 const LinkCode* binary(Form x) {
   return among<floats, bfloat16s, column>(
-      x, []<Form kX> { return &kCode<Apply<kOp, kPosition, kX, row>>; });
+      x, []<Form kX> { return &kCode<Apply<kOp, kPosition, kX, other>>; });
 }
 
 template <Op kOp>
@@ -253,13 +253,13 @@ const LinkCode* link_putting(Form x) {
 const LinkCode* link_applying(Op op, int position, Form x, Form y) {
   switch (op) {
     case Op::relu:
-      return &kCode<Apply<Op::relu, 0, row, row>>;
+      return &kCode<Apply<Op::relu, 0, other, other>>;
     case Op::relu6:
-      return &kCode<Apply<Op::relu6, 0, row, row>>;
+      return &kCode<Apply<Op::relu6, 0, other, other>>;
     case Op::sqrt:
       return &kCode<ApplyByLane<Op::sqrt>>;
     case Op::neg:
-      return &kCode<Apply<Op::neg, 0, row, row>>;
+      return &kCode<Apply<Op::neg, 0, other, other>>;
     case Op::div:
       return either_way<Op::div>(position, x);
     case Op::add:

@@ -74,7 +74,7 @@ class Operand {
       : stride_(kForm == Form::row ? 0 : place.row_stride),
         data_(place.data + row * stride_ + column * kBytes) {
     // Rows side by side look like no stream that the processor would follow by itself.
-    if constexpr (kForm != Form::row && kForm != Form::column && T::kSize == kLanes) {
+    if constexpr ((kForm == Form::floats || kForm == Form::bfloat16s) && T::kSize == kLanes) {
       const std::byte* upcoming = data_ + place.ahead;
       ZOO_UNROLL for (int i = 0; i < T::kRows; ++i) {
         ZOO_UNROLL for (int byte = 0; byte < T::kColumns * kBytes; byte += 64) {
@@ -85,7 +85,9 @@ class Operand {
   }
 
   ZOO_INLINE V operator[](int i) const {
-    if constexpr (kForm == Form::column) {
+    if constexpr (kForm == Form::other) {
+      return V{};
+    } else if constexpr (kForm == Form::column) {
       return load<float>(at(i)) - V{};  // Adding zero would lose the sign of -0.
     } else if constexpr (kForm == Form::bfloat16s) {
       return T::widen(at(i));
