@@ -59,7 +59,7 @@ template <bool kIsWritten>
 ZOO_INLINE void prefetch(const std::byte* line) {
 #ifdef __AVX2__
   // The builtin gives this instruction only for processors that advertise it; the rest ignore it.
-  if constexpr (kIsWritten) return [&] { asm volatile("prefetchw %a0" : : "p"(line)); }();
+  if constexpr (kIsWritten) return [&] { asm volatile("prefetchw %0" : : "m"(*line)); }();
 #endif
   __builtin_prefetch(line, kIsWritten);
 }
