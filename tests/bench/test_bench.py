@@ -202,6 +202,12 @@ def test_against_pytorch():
     assert float(zoo[-1].rstrip("%")) == pytest.approx(100 * float(zoo[5]) / min(peaks), abs=1)
 
 
+@needs("torch")
+def test_every_setting_of_pytorch_runs_inference():
+    report = json.loads(bench("cnn", "--inference", "--against", "torch", "--json"))
+    assert (len(report["results"][0]["peers"]), report["results"][0]["dropped"]) == (2, {})
+
+
 @needs("onnxruntime")
 def test_models_and_onnx_files_against_onnx_runtime(tmp_path):
     file = tmp_path / "Fixed.onnx"

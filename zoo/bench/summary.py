@@ -58,6 +58,6 @@ def thread_series(report: Report) -> dict[str, list[Report]]:
         return {}
     series: dict[str, list[Report]] = {}
     for row in sorted(report["results"], key=lambda row: row["threads"]):
-        group = row["group"].rpartition(",")[0].lower()
-        series.setdefault(f"{row['workload']} ({group})", []).append(row)
+        mode = ", inference" * (row["mode"] == "inference")
+        series.setdefault(f"{row['workload']}{mode}, batch {row['batch_size']}", []).append(row)
     return series

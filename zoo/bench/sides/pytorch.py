@@ -137,8 +137,9 @@ def inference_step(model: Any, job: Job) -> Step:
     def step(*inputs: Any) -> Any:
         nonlocal forward, to_freeze
         if to_freeze:
-            traced = torch.jit.trace(module, inputs, check_trace=False)
-            forward, to_freeze = torch.jit.freeze(traced), False
+            with torch.jit.optimized_execution(True):  # Tracing fails without it.
+                traced = torch.jit.trace(module, inputs, check_trace=False)
+                forward, to_freeze = torch.jit.freeze(traced), False
         return forward(*inputs)
 
     return step
