@@ -68,7 +68,7 @@ class SavedModel:
         if weights.graph is not None:
             from zoo.convert import onnx_import  # The onnx package is slow to import.
 
-            return onnx_import.build(weights, str(self.path))
+            return onnx_import.build(weights, str(self.path), share=share)
         # A user's model may draw values that it does not save, so only ours skip their draws.
         with nullcontext() if code else nn.init.skipped():
             sizes = len(header.classes), len(header.vocabulary)

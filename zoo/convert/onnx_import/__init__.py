@@ -41,8 +41,8 @@ def read_weights(source: Source, arrays: Mapping[str, Array] | None = None) -> W
         return Weights(header, keyed, graph=stored.graph_bytes(imported))
 
 
-def build(weights: Weights, origin: str | Path = "the model") -> OnnxModel:
-    """The module that a weights file holds."""
+def build(weights: Weights, origin: str | Path = "the model", *, share: bool = False) -> OnnxModel:
+    """The module that a weights file holds. With `share`, it may use the weights' memory."""
     imported = stored.read(weights.graph or b"", str(origin))
     declared = imported.parameters | imported.statistics
     keys = state_keys(declared, OnnxModel)
@@ -50,7 +50,8 @@ def build(weights: Weights, origin: str | Path = "the model") -> OnnxModel:
     if shapes != {key: declared[name].shape for name, key in keys.items()}:
         raise ZooError(f"The weights in {origin} do not fit its graph. Convert the model again.")
     with loading.malformed(str(origin)):
-        return OnnxModel(imported, str(origin), {n: weights.model[key] for n, key in keys.items()})
+        values = {name: weights.model[key] for name, key in keys.items()}
+        return OnnxModel(imported, str(origin), values, share=share)
 
 
 def save_imported(source: Source, path: Path, arrays: Mapping[str, Array] | None = None) -> None:

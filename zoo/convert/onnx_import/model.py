@@ -42,16 +42,25 @@ class OnnxModel(nn.Module):
     peers: Callable[[Tensor], Peers | None] | None = None
 
     def __init__(
-        self, imported: Imported, origin: str, values: Mapping[str, Array] | None = None
+        self,
+        imported: Imported,
+        origin: str,
+        values: Mapping[str, Array] | None = None,
+        *,
+        share: bool = False,
     ) -> None:
-        """`values` stand in for the weights of `imported`, which then give only their types."""
+        """`values` stand in for the weights of `imported`, which then give only their types.
+
+        With `share`, the model may use their memory, not a copy.
+        """
         super().__init__()
         self.origin, self.metadata = origin, dict(imported.metadata)
         arrays = imported.parameters | imported.statistics
         # A 16-bit model keeps float32 weights, which small updates can change.
         self._types = {name: array.dtype.name for name, array in arrays.items()}
         state = {
-            name: _weight(imported.graph, name, array) for name, array in (values or arrays).items()
+            name: _weight(imported.graph, name, array, share)
+            for name, array in (values or arrays).items()
         }
         state.update({name: nn.Parameter(state[name]) for name in imported.parameters})
         self._adopt(imported.graph, state)
@@ -246,13 +255,15 @@ class OnnxModel(nn.Module):
             self.metadata.pop(PREFIX + fact, None)
 
 
-def _weight(graph: Graph, name: str, array: Array) -> Tensor:
-    """A float32 copy, laid out as its kernel reads it."""
+def _weight(graph: Graph, name: str, array: Array, share: bool) -> Tensor:
+    """In float32, and laid out as its kernel reads it."""
     order = list(range(array.ndim))
     if array.ndim > 2 and any(
         node.op.startswith("Conv") for node, _ in graph.readers.get(name, ())
     ):
         order = [0, *order[2:], 1]
+    if share and array.dtype == np.float32 and array.transpose(order).flags.carray:
+        return engine.from_numpy(array)
     tensor = engine.empty([array.shape[dim] for dim in order]).permute(np.argsort(order).tolist())
     return tensor.copy_(to_tensor(array, "cpu"))
 
