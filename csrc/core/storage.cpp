@@ -9,6 +9,7 @@
 #include <map>
 #include <mutex>
 #include <new>
+#include <set>
 
 namespace zoo {
 namespace {
@@ -19,6 +20,7 @@ constexpr bool kExactBlocks = true;  // AddressSanitizer guards only the ends of
 constexpr bool kExactBlocks = false;
 #endif
 constexpr size_t kLargeBlock = kExactBlocks ? SIZE_MAX : 128 << 10;
+constexpr size_t kMostSlack = 96 << 20;
 constexpr size_t kMostCached = size_t{1} << 30;
 constexpr std::align_val_t kCacheLine{64};
 constexpr size_t kHugePage = 2 << 20;
@@ -31,6 +33,7 @@ void ask_for_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t by
 
 // Keeps freed large blocks, since faulting fresh pages in costs more than most ops do. It gives
 // them up before it would let the process grow more than a quarter past its peak of live bytes.
+// An eager model goes through many sizes, so each that is missed later earns it a little slack.
 class BlockCache {
  public:
   void* take(size_t bytes) {
@@ -42,7 +45,9 @@ class BlockCache {
       cached_ -= bytes;
       free_.erase(found);
     } else {
-      const size_t needed = live_ + bytes, allowed = peak_ + peak_ / 4;
+      const bool is_modest = bytes <= kMostSlack / 4;  // A plan's arena gets no slack.
+      if (is_modest && given_up_.erase(bytes)) slack_ = std::min(slack_ + bytes, kMostSlack);
+      const size_t needed = live_ + bytes, allowed = peak_ + peak_ / 4 + (is_modest ? slack_ : 0);
       shrink_to(allowed > needed ? allowed - needed : 0);
       block = map(bytes);
     }
@@ -78,13 +83,15 @@ class BlockCache {
       const auto largest = std::prev(free_.end());
       munmap(largest->second, largest->first);
       cached_ -= largest->first;
+      given_up_.insert(largest->first);
       free_.erase(largest);
     }
   }
 
   std::mutex mutex_;
   std::multimap<size_t, void*> free_;
-  size_t live_ = 0, cached_ = 0, peak_ = 0;
+  std::set<size_t> given_up_;
+  size_t live_ = 0, cached_ = 0, peak_ = 0, slack_ = 0;
 };
 
 // Never destroyed: tensors may outlive static destructors.
