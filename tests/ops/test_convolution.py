@@ -43,6 +43,8 @@ NARROW = {
     "stem in blocks of four": case(2, 3, 32, (61, 54), (11, 11), stride=4, padding=2),
     "stem in blocks of two": case(3, 3, 40, (29, 32), (7, 7), stride=2, padding=3),
     "five taps": case(3, 24, 33, (13, 14), (5, 5), padding=(2, 1)),
+    "one input channel": case(5, 1, 33, (28, 27), (4, 4), stride=2),
+    "one output pixel": case(9, 20, 3, (5, 7), (5, 7), padding=0),
     "two filters a channel": case(3, 19, 38, (9, 9), groups=19),
     "narrow groups": case(3, 96, 96, (13, 10), groups=24),
     "uneven groups": case(2, 48, 96, (9, 12), groups=3),
@@ -119,7 +121,7 @@ def test_channels_may_differ_widely_in_scale(name, precision):
     check(engine.compile, CASES[name], precision, uneven)
 
 
-@pytest.mark.parametrize("threads", [1, 2, 3, 7])
+@pytest.mark.parametrize("threads", [1, 2, 3, 7, 64])
 @pytest.mark.parametrize("precision", LIMITS)
 def test_any_number_of_threads(threads, precision):
     engine.set_num_threads(threads)
@@ -132,11 +134,57 @@ def test_the_cases_reach_every_algorithm(cases, isa):
     if isa == "cuda":
         pytest.skip("cuDNN chooses its own algorithms")
     wanted = {f"{name} {algorithm}" for name in PASSES for algorithm in ALGORITHMS}
+    wanted |= {"conv2d_input_grad narrow"} if cases is NARROW else set()
+    engine.set_num_threads(2)
     for shapes in cases.values():
         if wanted:
             step, arguments = prepared(shapes, "float32", problem(shapes, "float32")[0])
             wanted -= {time.kernel for time in engine.compile(step).profile(*arguments, repeats=1)}
     assert not wanted
+
+
+@pytest.mark.parametrize("threads", [1, 64])
+def test_weights_are_read_again_at_each_call(mode, threads):
+    engine.set_num_threads(threads)
+    shapes = case(1, 70, 150, (7, 6))
+    (_, x, w), (y, *_) = problem(shapes, "float32")
+    images, weight = (leaf(array, layout="channels_last").detach() for array in (x, w))
+    step = mode(lambda images: engine.conv2d(images, weight, padding=1))
+    for factor in (1, -2):
+        weight.copy_(weight * factor)
+        assert relative_error(step(images), factor * y) <= LIMITS["float32"]
+
+
+# Enough pixels and channels that 16-bit integers pay, with each algorithm.
+INTEGER_CASES = {"winograd": case(20, 131, 99, (8, 8)), "direct": case(5, 263, 131, (9, 9), (1, 1))}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("name", INTEGER_CASES)
+def test_integer_products_keep_the_range_of_bfloat16(name, isa):
+    if isa not in ("avx2", "avx512_bf16", "emulated") or (name == "direct" and isa != "avx2"):
+        pytest.skip("here nothing multiplies integers")
+    engine.set_num_threads(1)
+    shapes = INTEGER_CASES[name]
+    (incoming, x, w), expected = problem(shapes, "bfloat16", uneven)
+    step, arguments = prepared(shapes, "bfloat16", (incoming, x, w))
+    kernels = [time.kernel for time in engine.compile(step).profile(*arguments, repeats=1)]
+    assert [kernel.split()[-1] for kernel in kernels if "conv2d" in kernel] == ["int16"] * 3
+
+    # The squares of these values would overflow or vanish in float32.
+    for scale in (1.0, 2.0**80, 2.0**-80):
+        results = step(*prepared(shapes, "bfloat16", (incoming / scale, x * scale, w))[1])
+        for result, wanted, factor in zip(results, expected, (scale, 1 / scale, 1), strict=True):
+            assert relative_error(result, wanted * factor) <= LIMITS["bfloat16"]
+
+    for poison in (np.nan, np.inf):
+        spoilt, gradient = x.copy(), incoming.copy()
+        spoilt[1, 2, 1, 1] = gradient[1, 3, 2, 2] = poison
+        results = step(*prepared(shapes, "bfloat16", (gradient, spoilt, w))[1])
+        y, dx, dw = (np.isfinite(result.float().numpy()) for result in results)
+        assert not (y[1, :, 2, 2].any() or dx[1, :, 1, 1].any() or dw[3].any() or dw[:, 2].any())
+        assert np.delete(y, 1, 0).all() and np.delete(dx, 1, 0).all()
+        assert np.delete(np.delete(dw, 3, 0), 2, 1).all()
 
 
 @pytest.mark.parametrize("seed", range(8))

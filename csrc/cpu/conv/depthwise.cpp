@@ -148,21 +148,34 @@ class Depthwise : public StagedKernel {
                  Lookahead& lookahead, int64_t share) const {
     const int64_t target_step = patches_.x.period() * pitch;
     abreast(patches_.x.cells, [&]<int kCells>(int64_t cell) {
-      for (int64_t lane = 0; lane < pitch; lane += kLanes) {
-        lookahead.fetch(share);
-        Vec sums[kCells] = {};
-        for (const Term term : terms) {
-          const Vec weight = load(term.weights + lane);
-          const float* from = term.pixel + cell * source_step + lane;
-          ZOO_UNROLL for (int i = 0; i < kCells; ++i) {
-            sums[i] += weight * load(from + i * source_step);
-          }
-        }
-        ZOO_UNROLL for (int i = 0; i < kCells; ++i) {
-          store(line + (cell + i) * target_step + lane, sums[i]);
-        }
-      }
+      abreast<2>(pitch / kLanes, [&]<int kWide>(int64_t vector) {
+        lookahead.fetch(share * kWide);
+        const int64_t lane = vector * kLanes;
+        add_tile<kCells, kWide>(terms, lane, cell * source_step + lane, source_step,
+                                line + cell * target_step + lane, target_step);
+      });
     });
+  }
+
+  template <int kCells, int kWide>
+  [[gnu::noinline]] static void add_tile(const std::vector<Term>& terms, int64_t lane,
+                                         int64_t start, int64_t source_step, float* to,
+                                         int64_t target_step) {
+    Vec sums[kCells][kWide] = {};
+    for (const Term term : terms) {
+      Vec weights[kWide];
+      ZOO_UNROLL for (int j = 0; j < kWide; ++j) weights[j] =
+          load(term.weights + lane + j * kLanes);
+      const float* from = term.pixel + start;
+      ZOO_UNROLL for (int i = 0; i < kCells; ++i, from += source_step) {
+        asm("" : "+r"(from));  // Or each cell's offset takes a register.
+        ZOO_UNROLL for (int j = 0; j < kWide; ++j) sums[i][j] +=
+            weights[j] * load(from + j * kLanes);
+      }
+    }
+    ZOO_UNROLL for (int i = 0; i < kCells; ++i, to += target_step) {
+      ZOO_UNROLL for (int j = 0; j < kWide; ++j) store(to + j * kLanes, sums[i][j]);
+    }
   }
 
   Stage input_;

@@ -18,7 +18,8 @@ constexpr double kPairing = 5, kPairedProduct = 0.6;
 // A task takes narrow groups side by side, up to this many channels.
 constexpr int64_t kJoinedChannels = 128;
 
-// Winograd's transformed values need more bits than bfloat16 has.
+// Winograd's transformed values need more bits than bfloat16 has: in it, errors reach 7e-3 of the
+// largest result with tiles of 2, and more with 4, where the limit is 6e-3.
 Factors rounded_factors(const Convolution& conv, const Work& work) {
   if (!conv.may_round) return Factors::floats;
   if (kHasBfloat16 && !work.is_transformed) return Factors::bfloat16;
@@ -148,21 +149,21 @@ Split split_images(const Convolution& conv, bool is_gradient, const Work& work) 
     split.cost = image_cost(work, split);
     if (split.cost < best.cost) best = split;
   };
+  const int64_t plenty = 8 * thread_count();
   Parts parts = largest_parts(conv, Blocks(inputs, inputs), Blocks(outputs, outputs));
   do {
-    for (int64_t cells = 2 * work.most_cells;;) {
-      const Bands bands = bands_of(work, cells);
-      if (cells <= work.most_cells || bands.count() == 1)
-        consider({bands, {}, parts, Factors::floats, false, 0});
-      if (cells <= work.most_cells) {
-        consider({bands, {}, parts, Factors::floats, true, 0});
-        consider({bands, {}, parts, rounded_factors(conv, work), true, 0});
-      }
-      if (cells <= std::min(work.columns, work.most_cells) || cells == 1) break;
-      const int64_t smaller = bands.most_cells() - 1 - bands.most_cells() / 8;
-      cells = cells > work.most_cells ? work.most_cells : std::max<int64_t>(smaller, 1);
+    // A single band may be larger than others, since it then prepares each filter only once.
+    const Bands large = bands_of(work, 2 * work.most_cells);
+    if (large.count() == 1) consider({large, {}, parts, Factors::floats, false, 0});
+    for (Bands bands = bands_of(work, work.most_cells);;) {
+      consider({bands, {}, parts, Factors::floats, false, 0});
+      consider({bands, {}, parts, Factors::floats, true, 0});
+      consider({bands, {}, parts, rounded_factors(conv, work), true, 0});
+      const int64_t cells = bands.most_cells();
+      if (cells == work.columns || bands.count() * parts.count() > plenty) break;
+      bands = bands_of(work, cells - 1 - cells / 8);
     }
-  } while (shrink(parts, false));
+  } while (parts.count() < plenty && shrink(parts, false));
   return best;
 }
 

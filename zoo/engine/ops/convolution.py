@@ -172,7 +172,10 @@ def _by_blocks(input: Tensor, weight: Tensor, step: int, padding: Shape, shape: 
             images, (left, columns * step - width - left, top, rows * step - height - top)
         )
         cut = padded.reshape(count, channels, rows, step, columns, step).permute(0, 2, 4, 3, 5, 1)
-        return cut.flatten(3).permute(0, 3, 1, 2)
+        if images is weight:
+            return cut.flatten(3).permute(0, 3, 1, 2)
+        # One copy of it all would go a block at a time. These go along whole rows.
+        return joining.cat([cut[:, :, :, y].flatten(3) for y in range(step)], 3).permute(0, 3, 1, 2)
 
     taps = -(-weight.shape[2] // step)
     images = blocks(input, padding[0], padding[1], shape[2] + taps - 1, shape[3] + taps - 1)
