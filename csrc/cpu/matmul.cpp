@@ -23,10 +23,10 @@ struct Factor {
     return {{matrix * all_lines + lines.start, lines.size}, depth};
   }
 
-  // The values where they lie, if they are plain floats and `may_stay`; or else copied to `spare`.
-  Left find(Span lines, Span depth, float* spare, bool may_stay) {
+  // The values where they lie, if they are plain floats; or else copied to `spare`.
+  Left find(Span lines, Span depth, float* spare) {
     const auto [rows, columns] = region(lines, depth);
-    auto found = may_stay ? cursor.locate_plain(rows, columns) : Strided<const float>{};
+    auto found = cursor.locate_plain(rows, columns);
     if (!found.data) {
       found = {spare, spread(columns.size), 1};
       cursor.run(rows, columns, spare, found.row_stride);
@@ -143,10 +143,11 @@ class Matmul : public StagedKernel {
         columns.size > 64 ? spread(columns.size) : round_up(columns.size, kLanes);
     const int64_t stride = kept ? part_stride() : own_stride;
     const bool keeps_pieces = bands.count > 1, keeps_sums = kept || stretches.count > 1;
-    const auto [left, right, packed, result] = scratch(
-        spread(bands.size) * spread(stretches.size), spread(pieces.size) * spread(stretches.size),
-        round_up(keeps_pieces ? columns.size : pieces.size, kPanel) * stretches.size,
-        (keeps_sums ? rows.size : bands.size) * own_stride);
+    const auto [left, turned, right, packed, result] =
+        scratch(spread(bands.size) * spread(stretches.size), bands.size * spread(stretches.size),
+                spread(pieces.size) * spread(stretches.size),
+                round_up(keeps_pieces ? columns.size : pieces.size, kPanel) * stretches.size,
+                (keeps_sums ? rows.size : bands.size) * own_stride);
     for (int64_t stretch = 0; stretch < stretches.count; ++stretch) {
       const Span depth = within(whole_depth, stretches[stretch]);
       const bool is_last = stretch + 1 == stretches.count;
@@ -155,8 +156,11 @@ class Matmul : public StagedKernel {
         const Span own = within(rows, bands[band]);
         const Span result_rows{first.matrix * first.all_lines + own.start, own.size};
         float* sums = (kept ? kept : result) + (keeps_sums ? bands[band].start * stride : 0);
-        // The tile would step through a transposed factor one cache line at a time.
-        const Left a = first.find(own, depth, left, !left_transposed_);
+        Left a = first.find(own, depth, left);
+        if (left_transposed_) {  // The tile would take a new cache line at each step of the depth.
+          pack(turned, spread(depth.size), a.data, own.size, 1, depth.size, a.depth_stride);
+          a = {turned, spread(depth.size), 1};
+        }
         const int64_t count = band == 0 ? pieces.count : 1;
         for (int64_t i = 0; i < count; ++i) {
           const Span piece = band == 0 ? pieces[i] : Span{0, columns.size};
@@ -176,7 +180,7 @@ class Matmul : public StagedKernel {
           const Sums out{sums + piece.start, stride, stretch > 0};
           float* place = packed + (keeps_pieces ? panels.offset(piece.start / kPanel) : 0);
           if (band == 0) {
-            const Left b = second.find(within(columns, piece), depth, right, true);
+            const Left b = second.find(within(columns, piece), depth, right);
             if (is_thin_ && multiply_unpacked(product, a, b, out)) continue;
             pack_piece(panels, place, b, piece.size);
           }
@@ -195,7 +199,7 @@ class Matmul : public StagedKernel {
 
   // Returns whether the factors' layouts allowed it.
   bool multiply_unpacked(const Product& product, Left a, Left b, Sums out) const {
-    if (right_transposed_ ? a.depth_stride != 1 : product.columns % kLanes != 0) return false;
+    if (!right_transposed_ && product.columns % kLanes != 0) return false;
     if (right_transposed_) {
       multiply_rows(product.rows, product.columns, product.depth, {a.data, a.row_stride, 1},
                     {b.data, b.row_stride, 1}, {out.data, out.stride, 1}, out.accumulate);
