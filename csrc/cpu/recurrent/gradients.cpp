@@ -152,9 +152,9 @@ class WeightGrad : public RecurrentKernel {
   void sum_over_steps(int64_t gate, Span units, const RecurrentWeightGradTensors& tensors,
                       const float* factors) const {
     const int64_t widths[] = {inputs, hidden}, slots[] = {gate, hidden_slot(gate)};
-    const int64_t stride = spread(units.size);
+    const int64_t stride = spread(depth_.size);
     const auto [near, input_sums, hidden_sums, input_bias, hidden_bias] =
-        scratch(stride * depth_.size, units.size * spread(inputs), units.size * spread(hidden),
+        scratch(stride * units.size, units.size * spread(inputs), units.size * spread(hidden),
                 units.size, units.size);
     float *const sums[] = {input_sums, hidden_sums}, *const biases[] = {input_bias, hidden_bias};
     const bool is_shared = slots[0] == slots[1];
@@ -165,8 +165,8 @@ class WeightGrad : public RecurrentKernel {
       for (int side : {0, 1}) {
         const float* grads = tensors.kept + rows.start * pitch_ + slots[side] * slot_ + units.start;
         if (side == 0 || !is_shared) {
-          copy_rows(near, stride, grads, pitch_, rows.size, units.size);
-          add_rows(biases[side], near, stride, rows.size, units.size);
+          add_rows(biases[side], grads, pitch_, rows.size, units.size);
+          pack(near, stride, grads, units.size, 1, rows.size, pitch_);
         }
         Lookahead lookahead;
         if (side == 1 || !is_shared) {
@@ -174,7 +174,7 @@ class WeightGrad : public RecurrentKernel {
                         pitch_ * sizeof(float));
         }
         const Panels layout = panels(rows.size, widths[side]);
-        multiply({units.size, layout.columns, rows.size, factors_, &lookahead}, {near, 1, stride},
+        multiply({units.size, layout.columns, rows.size, factors_, &lookahead}, {near, stride, 1},
                  layout.from_column(factor, 0), sums[side], spread(layout.columns), i > 0);
         factor += layout.floats();
       }
