@@ -19,7 +19,7 @@ from zoo.bench.summary import (
     merged_groups,
     thread_series,
 )
-from zoo.bench.tables import gaps, peer_versions
+from zoo.bench.tables import caveats, peer_versions
 from zoo.errors import ZooError
 from zoo.files import atomic_write
 
@@ -56,7 +56,7 @@ def _section(machine: str, reports: Sequence[Report]) -> Iterator[str]:
         yield _by_group({name: brief.pop(name) for name in alike})
     yield from (_by_threads(own) for own in series if own)
     yield from (_by_workers(report) for report in reports if report["kind"] == "scaling")
-    if missing := [sentence for report in reports for sentence in gaps(report)]:
+    if missing := dict.fromkeys(line for report in reports for line in caveats(report)):
         yield "\n".join(f"- {sentence}" for sentence in missing)
     yield _sources(reports)
 
@@ -70,10 +70,11 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def _ratio(ratio: float | None) -> str:
-    if not ratio:
+def _ratio(row: Report) -> str:
+    if not (ratio := row.get("speed_ratio")):
         return "-"
-    return f"**{ratio:.2f}x, slower**" if ratio < 1 else f"{ratio:.2f}x"
+    mark = " †" * bool(row.get("dropped"))
+    return (f"**{ratio:.2f}x, slower**" if ratio < 1 else f"{ratio:.2f}x") + mark
 
 
 def _mean(rows: Sequence[Report]) -> str:
@@ -94,7 +95,7 @@ def _in_full(groups: dict[str, list[Report]]) -> str:
                     row["batch_size"],
                     figure(row["samples_per_second"]),
                     f"{figure(best[1]['samples_per_second'])} ({best[0]})" if best else "-",
-                    _ratio(row.get("speed_ratio")),
+                    _ratio(row),
                     f"{figure(row['peak_mb'])} / {figure(leanest) if leanest else '-'}",
                     f"{row['memory_ratio']:.0%}" if row.get("memory_ratio") else "-",
                 ]
@@ -104,9 +105,9 @@ def _in_full(groups: dict[str, list[Report]]) -> str:
 
 
 def _by_group(groups: dict[str, list[Report]]) -> str:
-    columns = [{row["workload"]: row.get("speed_ratio") for row in own} for own in groups.values()]
+    columns = [{row["workload"]: row for row in own} for own in groups.values()]
     names = dict.fromkeys(name for column in columns for name in column)
-    lines = [[f"`{name}`", *(_ratio(column.get(name)) for column in columns)] for name in names]
+    lines = [[f"`{name}`", *(_ratio(column.get(name, {})) for column in columns)] for name in names]
     return _table(
         ["Speed", *groups], [*lines, ["**Geometric mean**", *map(_mean, groups.values())]]
     )
@@ -119,7 +120,7 @@ def _by_threads(series: dict[str, list[Report]]) -> str:
         for row in rows:
             peer = best_peer(row)
             theirs = _speed_up(peer[1], first[1]) if peer and first else "-"
-            label, ratio = name * (row is rows[0]), _ratio(row.get("speed_ratio"))
+            label, ratio = name * (row is rows[0]), _ratio(row)
             lines.append([label, row["threads"], _speed_up(row, rows[0]), theirs, ratio])
     return _table(["Workload", "Threads", "`zoo`, samples/s (speed-up)", "Peer", "Speed"], lines)
 
@@ -134,7 +135,7 @@ def _by_workers(report: Report) -> str:
         [
             *(f"`{row['workload']}`", row["strategy"], row["workers"]),
             *(figure(row["samples_per_second"]), f"{row['efficiency']:.0%}"),
-            _ratio(row.get("speed_ratio")),
+            _ratio(row),
         ]
         for row in report["results"]
         if not row["projected"]

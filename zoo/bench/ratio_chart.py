@@ -42,7 +42,8 @@ def draw_ratios(machines: Mapping[str, Sequence[Report]], path: Path) -> None:
 
 
 def _lines(reports: Sequence[Report]) -> Iterator[_Line]:
-    for name, rows in merged_groups(reports).items():
+    groups = merged_groups(reports).items()
+    for name, rows in sorted(groups, key=lambda group: not is_detailed(group[1])):
         if not (mean := mean_ratio(rows)):
             continue
         compared = [row for row in rows if row.get("speed_ratio")]

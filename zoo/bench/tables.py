@@ -82,7 +82,8 @@ def _speed_up(side: Report, first: Report) -> list[str]:
 
 def _ratio(row: Report) -> Text:
     ratio = row.get("speed_ratio")
-    return Text(f"{ratio:.2f}x", "red" if ratio < 1 else "") if ratio else Text("-")
+    mark = "†" * bool(row.get("dropped"))
+    return Text(f"{ratio:.2f}x{mark}", "red" if ratio < 1 else "") if ratio else Text("-")
 
 
 def _speed_cells(side: Report | None) -> list[str]:
@@ -101,11 +102,17 @@ def peer_versions(report: Report) -> str:
     return " and ".join(f"{name} {machine[key]}" for key, name in PEER_NAMES.items() if key in used)
 
 
-def gaps(report: Report) -> Iterator[str]:
-    """A sentence for each side that has no figure."""
+def caveats(report: Report) -> Iterator[str]:
+    """What a reader must know of the arithmetic, and of each side that has no figure."""
+    on_cpu = [row for row in report["results"] if row.get("device") == "cpu"]
+    if any(row.get("precision") == "bf16" for row in on_cpu):
+        yield (
+            "In bfloat16, zoo's wide convolutions may multiply 16-bit integers, within bfloat16's "
+            "error limit. `zoo profile` marks those that do as int16."
+        )
     for row in report["results"]:
         for side, reason in row.get("dropped", {}).items():
-            yield f"{row['workload']} ({row['group'].lower()}) lacks {side}, which {reason}."
+            yield f"† {row['workload']} ({row['group'].lower()}) lacks {side}, which {reason}."
     for row in report.get("skipped", ()):
         yield f"{row['workload']} ({row['group'].lower()}) was skipped: zoo {row['reason']}."
 
@@ -122,5 +129,5 @@ def _notes(report: Report) -> Iterable[str]:
             + (" on both sides" if peers else "")
             + ". The figures say nothing about processors that have it."
         )
-    yield from gaps(report)
+    yield from caveats(report)
     yield from noise_note(side["spread"] for side in (*results, *peers) if side)
