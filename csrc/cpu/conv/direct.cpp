@@ -192,7 +192,7 @@ Work direct_work(const Convolution& conv, Pass pass) {
   int64_t cells = std::clamp<int64_t>(kCacheFloats / 2 / floats, 96, 512);
   // There the cells are the depth, and both factors' stretches must share L1.
   if (pass == Pass::weight_gradient)
-    cells = std::max<int64_t>(6144 / floats, 64 * (conv.may_round ? 2 : 1));
+    cells = std::max<int64_t>(6144 / floats, conv.may_round ? 128 : 64);
   return {conv.input.count,
           patches.y.cells,
           patches.x.cells,

@@ -21,9 +21,11 @@ constexpr int64_t kJoinedChannels = 128;
 // Winograd's transformed values need more bits than bfloat16 has: in it, errors reach 7e-3 of the
 // largest result with tiles of 2, and more with 4, where the limit is 6e-3.
 Factors rounded_factors(const Convolution& conv, const Work& work) {
-  if (!conv.may_round) return Factors::floats;
+  // Narrower products do not repay the pairing: on Zen 3, integers break even at 64 channels.
+  const int64_t width = std::min(conv.group_inputs(), conv.group_outputs());
+  if (!conv.may_round || width < 32) return Factors::floats;
   if (kHasBfloat16 && !work.is_transformed) return Factors::bfloat16;
-  return kHasQuickIntegers ? Factors::integers : Factors::floats;
+  return kHasQuickIntegers && width >= 64 ? Factors::integers : Factors::floats;
 }
 
 // The cost of a product whose factors are ready.
@@ -183,7 +185,7 @@ Split split_weight_gradient(const Convolution& conv, const Work& work) {
       const Bands bands = bands_of(work, std::min(work.most_cells, divide_up(all_cells, shares)));
       const Blocks runs(bands.count(), divide_up(bands.count(), shares));
       for (const Factors factors : {Factors::floats, rounded_factors(conv, work)}) {
-        Split split{bands, runs, parts, conv.is_depthwise() ? Factors::floats : factors, false, 0};
+        Split split{bands, runs, parts, factors, false, 0};
         split.cost = weight_gradient_cost(conv, work, split);
         if (split.cost < best.cost) best = split;
       }
