@@ -43,7 +43,7 @@ requirements:
     - pydantic >=2.7
     - pyyaml >=6
     - rich >=13.8
-    - safetensors >=0.4.3
+    - safetensors >=0.4.5
     - typer >=0.26
 
 tests:

@@ -59,6 +59,8 @@ def hub(monkeypatch, tmp_path):
         template = address + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
         monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        copied = "huggingface_hub.file_download.HUGGINGFACE_CO_URL_TEMPLATE"  # In old releases.
+        monkeypatch.setattr(copied, template, raising=False)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
         monkeypatch.setenv("ZOO_HOME", str(tmp_path / "home"))
