@@ -87,7 +87,7 @@ cuda: $(VENV)/.build-tools
 	@$(need_nvcc)
 	$(call require,cuda)
 	$(MAKE) install CMAKE_ARGS="$(CMAKE_ARGS) -DZOO_CUDA=ON -DZOO_CUDA_ARCHS=$(CUDA_ARCHS)"
-	$(BIN)/python -c 'import zoo.engine._cuda'
+	$(BIN)/python -c 'import zoo.engine; zoo.engine.cuda.runtime.library()'
 
 # The GPU's tests without a GPU: see "The emulator" in docs/gpu.md.
 test-cuda:

@@ -58,6 +58,7 @@ def pytest_runtest_teardown(item):
         from zoo import engine
 
         engine.cuda.allow_tf32(False)
+        engine.cuda.tune_convolutions(None)
         try:
             engine.cuda.synchronize()
         except engine.cuda.CudaError:

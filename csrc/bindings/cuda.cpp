@@ -6,7 +6,9 @@
 #include "bindings/kernels.h"
 #include "bindings/nccl.h"
 #include "cuda/dnn.h"
+#include "cuda/graph.h"
 #include "cuda/kernels.h"
+#include "cuda/map/compiler.h"
 #include "cuda/nccl.h"
 #include "cuda/runtime.h"
 
@@ -20,7 +22,7 @@ void* pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }
 std::shared_ptr<Kernel> prepare(const std::string& name, const std::vector<ProgramFields>& stages,
                                 Settings settings) {
 #define ZOO_ENTRY(name) {#name, prepare_##name},
-  static const std::map<std::string, KernelFactory> kFactories{ZOO_CUDA_KERNELS(ZOO_ENTRY)};
+  static const std::map<std::string, KernelFactory> kFactories{ZOO_KERNELS(ZOO_ENTRY)};
   const auto found = kFactories.find(name);
   if (found == kFactories.end()) throw Error("there is no CUDA kernel for " + name);
   return found->second(to_spec(stages, std::move(settings)));
@@ -116,7 +118,7 @@ void bind(py::module_& module) {
   bind_kernel(module).def("run", run).def("enqueue", enqueue);
 
   py::class_<Graph>(module, "Graph", local)
-      .def(py::init<const std::function<void()>&>())
+      .def(py::init<const std::vector<std::vector<size_t>>&, const std::function<void(size_t)>&>())
       .def("launch", &Graph::launch, Waits());  // It blocks while the stream's queue is full.
 
   py::class_<Timestamp>(module, "Timestamp", local)
@@ -130,7 +132,16 @@ void bind(py::module_& module) {
   module.def("properties", properties);
   module.def("start", start);
   module.def("memory", memory_use);
+  module.def("reset_peak", reset_peak);
   module.def("prepare", prepare);
+  module.def("compile_map", [](const std::vector<ProgramFields>& stages, int capability) {
+    return py::bytes(machine_code(Layout(to_spec(stages, {}).stages).form, capability));
+  });
+  // NVRTC must not be at work while the process takes it apart.
+  py::module_::import("atexit").attr("register")(py::cpp_function(finish_compiling));
+  module.def("write_number", [](uintptr_t to, float value) {
+    write_number(static_cast<float*>(pointer(to)), value);
+  });
   module.def("synchronize", synchronize, Waits());
   module.def(
       "upload", [](uintptr_t from, size_t bytes) { return upload(pointer(from), bytes); }, Waits());

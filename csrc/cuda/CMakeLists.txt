@@ -22,18 +22,29 @@ execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia.cudnn as m; print
 cmake_path(GET cudnn_wheel PARENT_PATH wheels)
 set(wheel_names cu13 cudnn nccl)
 list(TRANSFORM wheel_names REPLACE ".+" "${wheels}/\\0/include" OUTPUT_VARIABLE wheel_includes)
-list(TRANSFORM wheel_names REPLACE ".+" "$ORIGIN/../../nvidia/\\0/lib" OUTPUT_VARIABLE wheel_rpath)
 # The toolkit's runtime headers come first: they must match nvcc.
 include_directories(SYSTEM ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${wheel_includes})
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fvisibility=hidden>)
 
-file(GLOB host_sources CONFIGURE_DEPENDS *.cpp ../bindings/cuda.cpp ../bindings/nccl.cpp)
+# The headers that NVRTC compiles maps from travel inside the module, as names and texts.
+file(GLOB embedded RELATIVE ${PROJECT_SOURCE_DIR}/csrc CONFIGURE_DEPENDS ../math/*.h map/*.h thread.h)
+foreach(name IN LISTS embedded)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../${name})
+  file(READ ../${name} text)
+  string(APPEND headers "{\"${name}\", R\"header(${text})header\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/kernel_headers.h CONTENT "@headers@" @ONLY)
+
+set(launch_sources launch.cpp map/compiler.cpp)  # The emulator has its own.
+file(GLOB_RECURSE host_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM host_sources ${launch_sources})
+list(APPEND host_sources ../bindings/cuda.cpp ../bindings/nccl.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS *.cu)
 
 add_library(cuda_host OBJECT ${host_sources} ../core/kernel.cpp)
 target_link_libraries(cuda_host PRIVATE pybind11::module)
 
-pybind11_add_module(_cuda NO_EXTRAS ../bindings/cuda_module.cpp ${kernel_sources})
+pybind11_add_module(_cuda NO_EXTRAS ../bindings/cuda_module.cpp ${kernel_sources} ${launch_sources})
 target_compile_definitions(_cuda PRIVATE ZOO_MODULE=_cuda)
 # Denormals count as zero, as in the CPU's kernels. Division and roots stay exact.
 target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--ftz=true;--expt-relaxed-constexpr;\
@@ -41,11 +52,9 @@ target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--ftz=true;--ex
 # Not libcuda: the module must load on a machine without a driver.
 target_link_libraries(_cuda PRIVATE cuda_host ${wheels}/cu13/lib/libcudart.so.13
                       ${wheels}/cu13/lib/libcublasLt.so.13 ${wheels}/cudnn/lib/libcudnn.so.9
-                      ${wheels}/nccl/lib/libnccl.so.2)
-# An RPATH beats LD_LIBRARY_PATH, where machines often keep an older cuDNN or NCCL of the same name.
-target_link_options(_cuda PRIVATE LINKER:--disable-new-dtags)
-set_target_properties(_cuda PROPERTIES INSTALL_RPATH "${wheel_rpath}"
-                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+                      ${wheels}/cu13/lib/libnvrtc.so.13 ${wheels}/nccl/lib/libnccl.so.2 Threads::Threads)
+# No RPATH: zoo.engine.cuda.runtime loads them from wherever Python finds the wheels.
+set_target_properties(_cuda PROPERTIES SKIP_BUILD_RPATH ON LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS _cuda DESTINATION zoo/engine)
 
 if(ZOO_CUDA_EMULATOR)

@@ -64,7 +64,8 @@ class Convolution : public Kernel {
  public:
   Convolution(const KernelSpec& spec, const Pass& pass)
       : plan_(operation_of(spec, pass),
-              DType(spec.get("precision")) != DType::float32 || spec.get("tf32")) {
+              DType(spec.get("precision")) != DType::float32 || spec.get("tf32"),
+              spec.settings.contains("offer") ? spec.get("offer") : -1) {
     workspace_bytes = plan_.workspace_bytes();
     algorithm = "cuDNN engine " + std::to_string(plan_.engine());
     executed_flops = 2. / double(spec.get("output_shape", 1));

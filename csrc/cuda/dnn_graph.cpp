@@ -90,11 +90,15 @@ Descriptor channels_last(DType dtype, const std::vector<int64_t>& shape, int64_t
       .finalize();
 }
 
-DnnPlan::DnnPlan(const Descriptor& operation, bool allows_tensor_cores)
+DnnPlan::DnnPlan(const Descriptor& operation, bool allows_tensor_cores, int64_t offer)
     : graph_(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR),
       plan_(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
   graph_.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation).set(kGraphHandle, dnn_handle()).finalize();
-  // Timing the engines would choose differently from run to run, and so round differently.
+  if (offer >= 0) {
+    const auto offers = candidates(graph_, CUDNN_HEUR_MODE_A);
+    if (offer < std::ssize(offers) && try_config(offers[offer], allows_tensor_cores)) return;
+    throw Error("cuDNN no longer offers the engine that tuning chose. Delete the tuning's folder.");
+  }
   for (const size_t limit : {kModestWorkspace, SIZE_MAX}) {
     for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       for (const Descriptor& config : candidates(graph_, mode)) {

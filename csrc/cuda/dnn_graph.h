@@ -58,10 +58,11 @@ class Descriptor {
 // A dense channels-last tensor. `shape` is NCHW, and `argument` its place among the kernel's.
 Descriptor channels_last(DType dtype, const std::vector<int64_t>& shape, int64_t argument);
 
-// One operation, with the first engine that cuDNN's heuristics offer and that is exact enough.
+// One operation, with an engine that cuDNN's heuristics offer and that is exact enough: the one at
+// the place `offer`, or the first if that is negative.
 class DnnPlan {
  public:
-  DnnPlan(const Descriptor& operation, bool allows_tensor_cores);
+  DnnPlan(const Descriptor& operation, bool allows_tensor_cores, int64_t offer);
 
   size_t workspace_bytes() const;
   int64_t engine() const { return engine_; }

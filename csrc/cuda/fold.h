@@ -8,6 +8,9 @@
 
 namespace zoo::cuda {
 
+// Enough to fill the largest GPU. It is fixed, so that sums have one order on all of them.
+constexpr int64_t kManyBlocks = 1024;
+
 // A block's threads as `lanes` rows of `width` columns.
 struct Tile {
   int width, lanes;
@@ -59,7 +62,7 @@ struct FoldBody {
     const int64_t column = thread.block / splits * tile.width + tile.column(thread.index);
     if (column >= columns) return;
     const int64_t split = thread.block % splits, step = splits * tile.lanes;
-    auto* values = reinterpret_cast<Value*>(thread.shared);
+    auto* values = static_cast<Value*>(thread.shared);
     Value& own = values[thread.index];
     if (phase == 0) {
       int64_t row = split * tile.lanes + tile.lane(thread.index);

@@ -2,8 +2,8 @@
 // dense [outer, count, inner], and the int64 indices have picked's shape, with any strides.
 #include <bit>
 
+#include "cuda/fold.h"
 #include "cuda/kernels.h"
-#include "cuda/launch.h"
 
 namespace zoo::cuda {
 namespace {
@@ -41,8 +41,9 @@ struct Gather : Indexed {
   int64_t threads() const { return outer * count * inner; }
 
   ZOO_DEVICE void operator()(int64_t i) const {
-    const int64_t column = i % inner, matrix = i / inner / count;
-    const int64_t row = row_for(matrix, i / inner % count, column);
+    const Division line = divided(i, inner), pick = divided(line.quotient, count);
+    const int64_t column = line.remainder, matrix = pick.quotient;
+    const int64_t row = row_for(matrix, pick.remainder, column);
     with_type(dtype, [&]<class T>(T) {
       const T* table = static_cast<const T*>(source) + matrix * length * inner;
       static_cast<T*>(target)[i] = row < 0 ? T{} : table[row * inner + column];
@@ -82,21 +83,66 @@ struct Scatter : Indexed {
   int64_t parts;  // A power of two.
 };
 
+// Adds many picks into a small float32 table. Each element of it is a sum over all the picks, of
+// which most are zero. That is more work than Scatter's, but thousands of threads share it.
+struct ScatterSum : Indexed {
+  using Indexed::Indexed;
+  using Value = float;
+
+  static bool suits(const Scatter& scatter) {
+    constexpr int64_t kFewestPicks = 256, kLongestTable = 512;
+    return scatter.accumulate && scatter.dtype == DType::float32 && scatter.outer == 1 &&
+           scatter.count >= kFewestPicks && scatter.length > 0 && scatter.length <= kLongestTable;
+  }
+
+  ZOO_DEVICE float read(int64_t element, int64_t pick) const {
+    const auto [row, column] = divided(element, inner);
+    const float value = static_cast<const float*>(source)[pick * inner + column];
+    return row_for(0, pick, column) == row ? value : 0;
+  }
+  ZOO_DEVICE float combine(int64_t, float a, float b) const { return a + b; }
+  ZOO_DEVICE void write(int64_t element, float total) const {
+    static_cast<float*>(target)[element] += total;
+  }
+};
+
+template <class Body>
+Body aimed(Body body, Arguments arguments) {
+  body.source = arguments[0];
+  body.indices = static_cast<const int64_t*>(arguments[1]);
+  body.target = arguments[2];
+  return body;
+}
+
 template <class Body>
 class IndexedKernel : public Kernel {
  public:
   explicit IndexedKernel(const KernelSpec& spec) : body_(spec) {}
 
   void run(Arguments arguments, std::byte*) const override {
-    Body body = body_;
-    body.source = arguments[0];
-    body.indices = static_cast<const int64_t*>(arguments[1]);
-    body.target = arguments[2];
-    for_each(body.threads(), body);
+    for_each(body_.threads(), aimed(body_, arguments));
   }
 
  private:
   Body body_;
+};
+
+class ScatterSumKernel : public Kernel {
+ public:
+  explicit ScatterSumKernel(const KernelSpec& spec)
+      : sum_(spec),
+        fold_(sum_.count, sum_.length * sum_.inner,
+              Tile::across(sum_.count, sum_.length * sum_.inner)) {
+    reserve(fold_.workspace_bytes());
+  }
+
+  void run(Arguments arguments, std::byte* workspace) const override {
+    fold_.run(aimed(sum_, arguments), workspace);
+  }
+
+ private:
+  ScatterSum sum_;
+  Fold<ScatterSum> fold_;
 };
 
 }  // namespace
@@ -106,6 +152,7 @@ std::unique_ptr<Kernel> prepare_gather(const KernelSpec& spec) {
 }
 
 std::unique_ptr<Kernel> prepare_scatter(const KernelSpec& spec) {
+  if (ScatterSum::suits(Scatter(spec))) return std::make_unique<ScatterSumKernel>(spec);
   return std::make_unique<IndexedKernel<Scatter>>(spec);
 }
 

@@ -16,7 +16,8 @@ struct Axis {
   Reduction kind;
 
   ZOO_DEVICE T at(int64_t result, int64_t row) const {
-    return in[(result / inner * length + row) * inner + result % inner];
+    const auto [matrix, column] = divided(result, inner);
+    return in[(matrix * length + row) * inner + column];
   }
 };
 

@@ -10,7 +10,7 @@ namespace {
 
 // None of this is ever released: at exit the CUDA runtime may have gone first.
 struct Context {
-  int device = -1;
+  int device = -1, capability = 0;
   cudaStream_t shared = nullptr, recorder = nullptr;
   size_t total_bytes = 0;
   cudaMemPool_t pool = nullptr;
@@ -48,6 +48,9 @@ void postpone_failure(std::string message) {
 
 void start(int device) {
   process.device = device;
+  cudaDeviceProp gpu{};
+  ZOO_CHECK(cudaGetDeviceProperties, &gpu, device);
+  process.capability = 10 * gpu.major + gpu.minor;
   process.shared = create_stream();
   process.recorder = create_stream();  // It lasts, because cuDNN's handle remembers it.
 
@@ -65,6 +68,8 @@ void start(int device) {
   process.bad_index = new (pinned) BadIndex{};
   process.total_bytes = memory_use().total;
 }
+
+int capability() { return process.capability; }
 
 cudaStream_t stream() { return capturing ? capturing : shared_stream(); }
 
@@ -122,11 +127,17 @@ cudaError_t Memory::release(void* block) {
 }
 
 MemoryUse memory_use() {
-  MemoryUse use{0, 0, pool_bytes(cudaMemPoolAttrUsedMemHigh)};
+  const uint64_t used = pool_bytes(cudaMemPoolAttrUsedMemCurrent);
+  MemoryUse use{0, 0, std::max(pool_bytes(cudaMemPoolAttrUsedMemHigh), used)};
   ZOO_CHECK(cudaMemGetInfo, &use.free, &use.total);
   use.free += pool_bytes(cudaMemPoolAttrReservedMemCurrent);
-  use.free -= pool_bytes(cudaMemPoolAttrUsedMemCurrent);
+  use.free -= used;
   return use;
+}
+
+void reset_peak() {
+  uint64_t zero = 0;
+  ZOO_CHECK(cudaMemPoolSetAttribute, context().pool, cudaMemPoolAttrUsedMemHigh, &zero);
 }
 
 void download(void* target, const void* source, size_t bytes) {
@@ -147,7 +158,7 @@ Event::Event(unsigned flags) {
   event_.reset(event);
 }
 
-Graph::Graph(const std::function<void()>& enqueue) {
+Owned<cudaGraph_t, cudaGraphDestroy> capture(const std::function<void()>& enqueue) {
   // On a stream of its own and in relaxed mode, a capture lets all threads allocate and copy.
   ZOO_CHECK(cudaStreamBeginCapture, context().recorder, cudaStreamCaptureModeRelaxed);
   capturing = process.recorder;
@@ -159,15 +170,10 @@ Graph::Graph(const std::function<void()>& enqueue) {
   }
   cudaGraph_t recorded = nullptr;
   const cudaError_t status = cudaStreamEndCapture(std::exchange(capturing, nullptr), &recorded);
-  const Owned<cudaGraph_t, cudaGraphDestroy> graph(recorded);
+  Owned<cudaGraph_t, cudaGraphDestroy> graph(recorded);
   if (failure) std::rethrow_exception(failure);
   check(status, "cudaStreamEndCapture");
-
-  cudaGraphExec_t executable = nullptr;
-  ZOO_CHECK(cudaGraphInstantiate, &executable, recorded, 0);
-  executable_.reset(executable);
+  return graph;
 }
-
-void Graph::launch() const { ZOO_CHECK(cudaGraphLaunch, executable_.get(), shared_stream()); }
 
 }  // namespace zoo::cuda

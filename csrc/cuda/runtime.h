@@ -14,6 +14,7 @@ constexpr int kAlignment = 16;
 
 // Must come once, before all that follows.
 void start(int device);
+int capability();  // Such as 90, for 9.0.
 
 // Where the calling thread's work goes: the stream that it is capturing, or the one that all share.
 cudaStream_t stream();
@@ -52,11 +53,13 @@ struct MemoryUse {
   size_t free, total, peak;
 };
 MemoryUse memory_use();
+void reset_peak();
 
 // Returns once `source` has been read, without waiting for earlier work. Later work sees the copy.
 Memory upload(const void* source, size_t bytes);
 void download(void* target, const void* source, size_t bytes);
 void copy(void* target, const void* source, size_t bytes);
+void write_number(float* target, float value);  // Quicker than an upload.
 
 class Event {
  public:
@@ -67,14 +70,7 @@ class Event {
   Owned<cudaEvent_t, cudaEventDestroy> event_;
 };
 
-// All that `enqueue` puts on stream(), recorded instead of run. One thread records at a time.
-class Graph {
- public:
-  explicit Graph(const std::function<void()>& enqueue);
-  void launch() const;
-
- private:
-  Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
-};
+// All that `enqueue` puts on stream(), recorded instead of run.
+Owned<cudaGraph_t, cudaGraphDestroy> capture(const std::function<void()>& enqueue);
 
 }  // namespace zoo::cuda

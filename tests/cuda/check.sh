@@ -37,9 +37,9 @@ for name in $parts; do
       part tests "${pytest[@]}" -m cuda -n "${WORKERS:-4}" --max-worker-restart=1000 \
         -o faulthandler_timeout=180 -o faulthandler_exit_on_timeout=true
       ;;
-    memcheck) sanitize memcheck "${pytest[@]}" tests/cuda/test_{tensors,graphs}.py ;;
+    memcheck) sanitize memcheck "${pytest[@]}" tests/cuda/test_{tensors,graphs,passes}.py ;;
     racecheck)
-      sanitize racecheck --kernel-name kns=run_phases "${pytest[@]}" tests/cuda/test_tensors.py \
+      sanitize racecheck --kernel-name kns=run_kernel --kernel-name kne=map "${pytest[@]}" tests/cuda/test_tensors.py \
         -k 'span_blocks or may_move'
       ;;
     benchmark)

@@ -30,7 +30,9 @@ def refusal(tmp_path, *options, prelude=None, **variables):
 
 def test_no_module(tmp_path):
     prelude = "import sys; sys.modules['zoo.engine._cuda'] = None"
-    assert "no CUDA module. Run `make cuda`" in refusal(tmp_path, prelude=prelude, ZOO_CUDA="")
+    assert "no CUDA module. Install its cu130 wheel" in refusal(
+        tmp_path, prelude=prelude, ZOO_CUDA=""
+    )
     assert not any(tmp_path.iterdir())
 
 

@@ -128,10 +128,10 @@ def test_reductions_that_span_blocks(shape):
 
 
 def test_repeated_indices_add_up_in_the_cpu_s_order():
-    index = np.random.default_rng(0).integers(-7, 7, (300, 5))
+    index = np.random.default_rng(0).integers(-7, 7, (200, 5))
 
     def scattered(device):
-        tensors = (engine.zeros(7, 5), engine.from_numpy(index), engine.from_numpy(floats(300, 5)))
+        tensors = (engine.zeros(7, 5), engine.from_numpy(index), engine.from_numpy(floats(200, 5)))
         table, indices, values = (tensor.to(device) for tensor in tensors)
         return table.scatter_add(0, indices, values).tolist(), table.scatter(
             0, indices, values

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Literal, Protocol
 
 from zoo.engine import _core, cpu, cuda, dtypes, host_memory
-from zoo.engine.cuda import runtime
+from zoo.engine.cuda import runtime, tuning
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import Shape
 
@@ -73,7 +74,7 @@ def allocate_storage(nbytes: int, device: Device) -> Storage:
 def configuration(device: Device) -> Configuration:
     if device == "cpu":
         return cpu.configuration
-    return device, "", cuda.is_tf32_allowed()
+    return device, cuda.tuning_folder(), cuda.is_tf32_allowed()
 
 
 @lru_cache(maxsize=4096)
@@ -84,11 +85,14 @@ def prepare(
     settings: tuple[tuple[str, Shape], ...],
 ) -> Kernel:
     """A kernel for these shapes. On a GPU this is also the cache of cuDNN's plans."""
-    device, isa, tf32 = configuration
     named: Mapping[str, Shape] = dict(settings)
-    if device == "cpu":
-        return _core.prepare(isa, name, programs, named)
-    kernel: Kernel = runtime.module().prepare(name, programs, {**named, "tf32": (tf32,)})
+    if configuration[0] == "cpu":
+        return _core.prepare(configuration[1], name, programs, named)
+    _, folder, tf32 = configuration
+    named = {**named, "tf32": (tf32,)}
+    if folder and name.startswith("conv2d"):
+        return tuning.tuned(name, named, Path(folder))
+    kernel: Kernel = runtime.module().prepare(name, programs, named)
     return kernel
 
 

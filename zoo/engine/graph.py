@@ -93,6 +93,8 @@ class Node:
     # Python code that runs in place of a kernel, on the real `reads` and `writes`.
     action: Callable[..., object] | None = None
     is_early: bool = False  # The action should run as soon as its tensors are ready.
+    # On a GPU: a map over the columns, which the kernel runs when it has reduced them.
+    sequel: "Node | None" = None
 
     @property
     def device(self) -> Device:
@@ -112,13 +114,13 @@ class Node:
             views += source.expr.loads
         for sink in self.sinks:
             views += sink.expr.loads
-        return views
+        return views + self.sequel.inputs() if self.sequel else views
 
     def outputs(self) -> list[View]:
         views = list(self.writes)
         for sink in self.sinks:
             views.append(sink.view)
-        return views
+        return views + self.sequel.outputs() if self.sequel else views
 
 
 _values_of = attrgetter(*(field.name for field in fields(Node)))

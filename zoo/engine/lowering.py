@@ -26,8 +26,9 @@ def lower(node: Node) -> tuple[devices.Kernel, list[View]]:
         steps: dict[_Step, int] = {}
         emit = _Step("emit", (_number(expr, steps, {}),))
         programs.append(_encode(loop, [*steps, emit], arguments, is_integer=False))
-    if node.loop:
-        programs.append(_encode(node.loop, _schedule(node.sinks), arguments, node.is_integer))
+    for part in (node, node.sequel):
+        if part and part.loop:
+            programs.append(_encode(part.loop, _schedule(part.sinks), arguments, part.is_integer))
     configuration = devices.configuration(node.device)
     return devices.prepare(configuration, node.kernel, tuple(programs), node.settings), arguments
 

@@ -50,6 +50,13 @@ class Runtime:
         if self.device == "cuda":
             engine.cuda.allow_tf32(self.precision == "tf32")
 
+    def tune(self, is_worthwhile: bool = True) -> None:
+        """Let a GPU spend some seconds, once for each model, on finding its quickest kernels."""
+        if self.device != "cpu":
+            from zoo.datasets.cache import home
+
+            engine.cuda.tune_convolutions(home() / "cudnn" if is_worthwhile else None)
+
     def autocast(self) -> AbstractContextManager[object]:
         dtype = DTYPES[self.precision]
         if dtype is engine.float32:

@@ -14,6 +14,8 @@ from zoo.training.phase import Batch, Phase
 from zoo.training.tally import Tally
 from zoo.training.tasks.task import Task
 
+_STEPS_WORTH_TUNING = 2000
+
 
 class Stage:
     """A phase with its place in the run: the steps after `start`, up to `end`."""
@@ -54,6 +56,7 @@ class Trainer:
                 self.stages.append(Stage(task, phase, start, end, epoch))
                 start, epoch = end, epoch - (start - end) // len(phase.batches)
         self.total_steps = start
+        task.runtime.tune(self.total_steps >= _STEPS_WORTH_TUNING)
 
         self.step = 0
         self.rows_summed = 0

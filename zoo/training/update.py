@@ -57,7 +57,8 @@ class Update:
                 means[name] = means[name] + term if name in means else term
         # This also drops the gradients, which can then live in the plan's arena.
         scaler = self.scaler if self.scaler.is_enabled() else None
-        self.strategy.step(scaler=scaler, clip_norm=self.clip_norm)
+        with self.runtime.autocast():  # For Muon's matrix products.
+            self.strategy.step(scaler=scaler, clip_norm=self.clip_norm)
         return means
 
     def _parts(

@@ -16,8 +16,14 @@
 using Work = std::function<void()>;
 using Clock = std::chrono::steady_clock;
 
+struct CUgraphNode_st {
+  Work work;
+  std::vector<cudaGraphNode_t> awaited;
+  bool is_listed = false;
+};
+
 struct CUgraph_st {
-  std::vector<Work> work;
+  std::deque<CUgraphNode_st> nodes;
   std::set<cudaStream_t> streams, unjoined;
 };
 
@@ -29,12 +35,14 @@ struct CUstream_st {
   std::deque<Work> pending;
   uint64_t done = 0;
   cudaGraph_t capture = nullptr;
+  std::vector<cudaGraphNode_t> frontier;
 };
 
 struct CUevent_st {
   cudaStream_t stream = nullptr;
   uint64_t position = 0;
   cudaGraph_t capture = nullptr;
+  std::vector<cudaGraphNode_t> frontier;
   std::shared_ptr<Clock::time_point> time = std::make_shared<Clock::time_point>();
 };
 
@@ -87,7 +95,7 @@ cudaError_t wait(cudaStream_t stream, uint64_t position = UINT64_MAX) {
 void enqueue(cudaStream_t stream, Work work) {
   LOCKED;
   if (stream->capture) {
-    stream->capture->work.push_back(std::move(work));
+    stream->frontier = {&stream->capture->nodes.emplace_back(std::move(work), stream->frontier)};
     stream->capture->unjoined.insert(stream);
     return;
   }
@@ -131,10 +139,10 @@ void round_to_tf32(std::vector<double>& values) {
 
 using emulator::device, emulator::enqueue, emulator::setting;
 
-cudaError_t zoo::cuda::emulate(const Grid& grid, std::function<void(const Thread&, int)> body) {
+void zoo::cuda::emulate(const Grid& grid, std::function<void(const Thread&, int)> body) {
   if (grid.blocks < 1 || grid.threads < 1 || grid.threads > kMostThreads ||
       grid.shared_bytes > kMostSharedBytes) {
-    return cudaErrorInvalidConfiguration;
+    check(cudaErrorInvalidConfiguration, "a kernel's launch");
   }
   enqueue(stream(), [grid, body = std::move(body)] {
     parallel_for(1, [&](int64_t) {  // It flushes denormals.
@@ -148,7 +156,6 @@ cudaError_t zoo::cuda::emulate(const Grid& grid, std::function<void(const Thread
       }
     });
   });
-  return cudaSuccess;
 }
 
 const char* cudaGetErrorString(cudaError_t status) {
@@ -184,7 +191,12 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
 }
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t*, const cudaMemPoolProps*) { return cudaSuccess; }
-cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { return cudaSuccess; }
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr attribute, void*) {
+  if (attribute == cudaMemPoolAttrUsedMemHigh) device.peak = 0;
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t, size_t) { return cudaSuccess; }
 
 cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t, cudaMemPoolAttr attribute, void* value) {
@@ -277,7 +289,8 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   LOCKED;
   if (!stream->capture) enqueue(stream, [time = event->time] { *time = Clock::now(); });
-  *event = {stream, stream->done + stream->pending.size(), stream->capture, event->time};
+  *event = {stream, stream->done + stream->pending.size(), stream->capture, stream->frontier,
+            event->time};
   return cudaSuccess;
 }
 
@@ -295,6 +308,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   LOCKED;
   if (event->capture) {  // A fork or a join.
     (stream->capture = event->capture)->streams.insert(stream);
+    stream->frontier.insert(stream->frontier.end(), event->frontier.begin(), event->frontier.end());
     event->capture->unjoined.erase(event->stream);
     event->capture->unjoined.insert(stream);
   } else if (stream->capture) {
@@ -316,14 +330,40 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   LOCKED;
   *graph = stream->capture;
-  for (const cudaStream_t member : (*graph)->streams) member->capture = nullptr;
+  for (const cudaStream_t member : (*graph)->streams) {
+    member->capture = nullptr;
+    member->frontier.clear();
+  }
   (*graph)->unjoined.erase(stream);
   return (*graph)->unjoined.empty() ? cudaSuccess : cudaErrorStreamCaptureUnjoined;
 }
 
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus*,
+                                     unsigned long long*, cudaGraph_t*,
+                                     const cudaGraphNode_t** nodes, const cudaGraphEdgeData**,
+                                     size_t* count) {
+  *nodes = stream->frontier.data();
+  *count = stream->frontier.size();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t stream, cudaGraphNode_t* nodes,
+                                                const cudaGraphEdgeData*, size_t count, unsigned) {
+  stream->frontier.assign(nodes, nodes + count);
+  return stream->capture ? cudaSuccess : cudaErrorIllegalState;
+}
+
+// Each node runs as late as its edges allow, so that a missing edge shows.
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
                                  unsigned long long) {
-  *executable = new CUgraphExec_st{std::make_shared<std::vector<Work>>(graph->work)};
+  auto order = std::make_shared<std::vector<Work>>();
+  const std::function<void(cudaGraphNode_t)> list = [&](cudaGraphNode_t node) {
+    if (std::exchange(node->is_listed, true)) return;
+    std::for_each(node->awaited.rbegin(), node->awaited.rend(), std::cref(list));
+    order->push_back(node->work);
+  };
+  for (size_t i = graph->nodes.size(); i-- > 0;) list(&graph->nodes[i]);
+  *executable = new CUgraphExec_st{order};
   return cudaSuccess;
 }
 

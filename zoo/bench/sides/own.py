@@ -25,6 +25,7 @@ class ZooRunner(Runner):
         self.model = self._build()
         eager = job.eager or bool(getattr(self.model, "eager_only", ()))
         runtime = Runtime(job.device, job.precision)
+        runtime.tune()
         if job.workload.inference:
             self._function = inference_step(task, self.model, runtime)
         else:

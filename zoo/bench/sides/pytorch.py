@@ -49,7 +49,7 @@ class TorchRunner(Runner):
     def end_warm_up(self) -> None:
         if self.job.device != "cpu":
             torch.cuda.empty_cache()
-            torch.cuda.reset_peak_memory_stats()
+        super().end_warm_up()
 
     def peak_bytes(self) -> int:
         if self.job.device == "cpu":

@@ -72,6 +72,8 @@ class Runner:
 
     def end_warm_up(self) -> None:
         """On a GPU, forget the memory that went on trying kernels."""
+        if self.job.device != "cpu":
+            self.library.cuda.reset_peak_memory_stats()
 
     def peak_bytes(self) -> int:
         if self.job.device != "cpu":

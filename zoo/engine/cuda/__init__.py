@@ -1,5 +1,6 @@
 """NVIDIA GPUs. A process uses one, and its work goes through one stream, in order."""
 
+import os
 from typing import TYPE_CHECKING
 
 from zoo.engine.cuda import runtime as runtime
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from zoo.engine import _cuda
 
 _tf32 = False
+_tuning = ""
 
 
 def device_count() -> int:
@@ -62,6 +64,16 @@ def is_tf32_allowed() -> bool:
     return _tf32
 
 
+def tune_convolutions(folder: "str | os.PathLike[str] | None") -> None:
+    """Time cuDNN's engines for each new convolution, and keep the choices in `folder`."""
+    global _tuning
+    _tuning = os.fspath(folder or "")
+
+
+def tuning_folder() -> str:
+    return _tuning
+
+
 def synchronize() -> None:
     """Wait for all the work that has been asked for."""
     runtime.module().synchronize()
@@ -76,6 +88,10 @@ def mem_get_info() -> tuple[int, int]:
 def max_memory_allocated() -> int:
     """The most bytes that tensors, arenas and workspaces have held at once."""
     return int(runtime.module().memory().peak)
+
+
+def reset_peak_memory_stats() -> None:
+    runtime.module().reset_peak()
 
 
 def versions() -> dict[str, str]:

@@ -4,16 +4,22 @@ import ctypes
 import importlib
 import os
 import threading
+from collections.abc import Callable
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zoo.engine.cuda.errors import CudaError, OutOfMemoryError
+from zoo.engine.garbage import uncollected
 
 if TYPE_CHECKING:
     from zoo.engine import _cuda
 
 OLDEST_CAPABILITY = (7, 5)
 _OLDEST_DRIVER = 13000  # As CUDA numbers its versions: 1000 * major + 10 * minor.
+_LIBRARIES = [f"cu13/lib/lib{name}.so.13" for name in ("cudart", "cublasLt", "nvrtc")]
+_LIBRARIES += ["cudnn/lib/libcudnn.so.9", "nccl/lib/libnccl.so.2"]
 
 _starting = threading.Lock()
 _index: int | None = None
@@ -27,18 +33,29 @@ def is_emulated() -> bool:
 @cache
 def library() -> Any:
     """The extension module. It loads without a driver."""
-    name = "zoo.engine._cuda_emulated" if is_emulated() else "zoo.engine._cuda"
+    if is_emulated():
+        return importlib.import_module("zoo.engine._cuda_emulated")
+    if not find_spec("zoo.engine._cuda"):
+        raise CudaError(
+            "this build of zoo has no CUDA module. Install its cu130 wheel (docs/install.md), "
+            "or run `make cuda` in its source folder."
+        )
     try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError:
+        _load_wheels()
+        return importlib.import_module("zoo.engine._cuda")
+    except (ImportError, OSError) as error:
         raise CudaError(
-            "this build of zoo has no CUDA module. Run `make cuda` in its source folder."
+            f"the CUDA module cannot load NVIDIA's libraries ({error}). Install the cu130 wheel "
+            "with its dependencies (docs/install.md), or run `make cuda` in zoo's source folder."
         ) from None
-    except ImportError as error:
-        raise CudaError(
-            f"the CUDA module cannot load NVIDIA's libraries ({error}). "
-            "Run `make cuda` in zoo's source folder, which installs them."
-        ) from None
+
+
+def _load_wheels() -> None:
+    """Loaded first, they beat the older libraries of the same names that many machines have."""
+    folders = importlib.import_module("nvidia").__path__
+    for name in _LIBRARIES:
+        paths = [Path(folder, name) for folder in folders]
+        ctypes.CDLL(str(next(filter(Path.exists, paths), paths[0])))
 
 
 def has_driver() -> bool:
@@ -110,6 +127,14 @@ def module() -> Any:
     if _index is None:
         start()
     return library()
+
+
+def capture(awaited: list[list[int]], enqueue: Callable[[int], object]) -> "_cuda.Graph":
+    """A graph of what `enqueue` does for each step, which waits for the steps `awaited`."""
+    # Releasing a cuDNN plan may wait for the whole device, which would end the capture.
+    with uncollected():
+        graph: _cuda.Graph = module().Graph(awaited, enqueue)
+    return graph
 
 
 def out_of_memory(needed: int) -> OutOfMemoryError:

@@ -58,11 +58,16 @@ def _pool2d(kernel: str, input: Tensor, axes: Sequence[Axis]) -> Tensor:
     if large[2] * large[3] >= 2**31:
         raise ValueError(f"{kernel}: an image of shape {large} has more than 2**31 pixels")
     result = new_images(input, (*large[:2], *(len(axis.windows) for axis in axes)), dtype)
-    # The gradient needs each window's winner, and the GPU's kernel always writes them.
-    has_winners = kernel == "max_pool2d" and (autograd.is_recording(input) or input.device != "cpu")
-    winners = (new_images(input, result.shape, dtypes.int32)._view,) if has_winners else ()
+    has_winners = kernel == "max_pool2d" and autograd.is_recording(input)
+    # A GPU names a winner in one byte, if four bits for each axis tell a window's pixels apart.
+    is_small = input.device == "cuda" and all(
+        end - start <= 16 for axis in axes for start, end, _ in axis.windows
+    )
+    winner_type = dtypes.uint8 if is_small else dtypes.int32
+    winners = (new_images(input, result.shape, winner_type)._view,) if has_winners else ()
     settings: dict[str, Any] = {"images": large[0], "channels": large[1], "size": large[2:]}
     settings |= {"step": [axis.gap for axis in axes], "has_winners": has_winners}
+    settings["winner_bytes"] = winner_type.itemsize
     for name, axis in zip(("rows", "columns"), axes, strict=True):
         settings[name] = [number for window in axis.windows for number in window]
 

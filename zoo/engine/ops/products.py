@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from zoo.engine import amp, autograd, dispatch, dtypes, layout, tensors
+from zoo.engine import amp, autograd, devices, dispatch, dtypes, layout, tensors
 from zoo.engine.dtypes import DType
 from zoo.engine.ops import elementwise, formula
 
@@ -47,16 +47,19 @@ def _product(left: Tensor, right: Tensor, precision: DType) -> Tensor:
         tall = _product(left.flatten(0, -2), right, precision)
         return tall.reshape(*left.shape[:-1], right.shape[1])
     a, b = left.detach(), right.detach()
+    types = a.dtype, b.dtype
+    if a.device == "cuda":  # Its kernels take one type, so convert once for all three products.
+        a, b = (x if 0 in x.stride() else x.to(devices.gpu_type(precision)) for x in (a, b))
 
-    def gradient(first: Tensor, second: Tensor, like: Tensor) -> Tensor:
+    def gradient(first: Tensor, second: Tensor, like: Tensor, dtype: DType) -> Tensor:
         if like.stride(-2) < like.stride(-1):  # Match the factor's layout.
-            return _launch(second.mT, first.mT, precision, like.dtype).mT
-        return _launch(first, second, precision, like.dtype)
+            return _launch(second.mT, first.mT, precision, dtype).mT
+        return _launch(first, second, precision, dtype)
 
     def rule(grad: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
         return [
-            gradient(grad, b.mT, a) if needs[0] else None,
-            gradient(a.mT, grad, b) if needs[1] else None,
+            gradient(grad, b.mT, a, types[0]) if needs[0] else None,
+            gradient(a.mT, grad, b, types[1]) if needs[1] else None,
         ]
 
     saved = [kept for kept, other in ((a, right), (b, left)) if other.requires_grad]

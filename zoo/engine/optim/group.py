@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from zoo.engine import ops, tracing
+from zoo.engine.cuda import runtime
 from zoo.engine.tensors import Tensor
 from zoo.engine.watching import guard_same
 
@@ -15,6 +16,14 @@ def check_rate(value: float) -> float:
     if not 0 <= rate < math.inf:
         raise ValueError(f"lr must be a finite number, at least 0, not {value}")
     return rate
+
+
+def _overwrite(number: Tensor, value: float) -> None:
+    """`fill_` would prepare a kernel for each new value, which takes longer than a small step."""
+    if number.device == "cpu":
+        number.numpy()[()] = value
+    else:
+        runtime.module().write_number(number._view.address, value)
 
 
 class ParamGroup(MutableMapping[str, Any]):
@@ -76,7 +85,7 @@ class ParamGroup(MutableMapping[str, Any]):
                 )
             value = check_rate(value)
             for descent in self._descents.values():
-                descent.fill_(-value)
+                _overwrite(descent, -value)
         self._entries[key] = value
 
     def __delitem__(self, key: str) -> None:

@@ -1,7 +1,6 @@
 """A plan on a GPU: one CUDA graph."""
 
-import gc
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence, Set
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +8,13 @@ from zoo.engine.cuda import runtime
 from zoo.engine.graph import Node
 from zoo.engine.memory import Buffer
 from zoo.engine.plan.arena import Lifetime
-from zoo.engine.plan.executable import Executable
+from zoo.engine.plan.executable import Executable, Step
+from zoo.engine.plan.precedence import Footprint, Span, awaited_steps
+
+# A step that reuses memory must wait for its last user. So small buffers are not reused for this
+# many steps, which lets weight gradients, updates and casts run beside the chain of layers.
+_REST = 12
+_SMALL_BYTES = 32 << 20
 
 
 class CudaGraph(Executable):
@@ -41,11 +46,14 @@ class CudaGraph(Executable):
                 cuda.copy(arena + self._spots[buffer][1], addresses[position], buffer.nbytes)
             if seconds is not None:
                 stamps = [cuda.Timestamp()]
-                self._enqueue(arena, lambda: stamps.append(cuda.Timestamp()))
+                for step in self._steps:
+                    self._enqueue(step, arena)
+                    stamps.append(cuda.Timestamp())
                 seconds += [end.seconds_since(start) for start, end in pairwise(stamps)]
             elif self._graph is None:
                 # The libraries set themselves up in their first calls, which a capture may forbid.
-                self._enqueue(arena)
+                for step in self._steps:
+                    self._enqueue(step, arena)
                 self._capture(arena)
             else:
                 # An arena may grow on one rank alone, and NCCL needs all ranks in a graph or none.
@@ -56,21 +64,34 @@ class CudaGraph(Executable):
                 cuda.copy(addresses[position], arena + self._spots[buffer][1], buffer.nbytes)
 
     def _capture(self, arena: int) -> None:
-        # Releasing a cuDNN plan may wait for the whole device, which would end the capture.
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            self._graph = runtime.module().Graph(lambda: self._enqueue(arena))
-            self._captured_at = arena
-        finally:
-            if was_collecting:
-                gc.enable()
+        awaited = awaited_steps(self._footprint(step, arena) for step in self._steps)
+        self._graph = runtime.capture(awaited, lambda i: self._enqueue(self._steps[i], arena))
+        self._captured_at = arena
 
-    def _enqueue(self, arena: int, after_each: Callable[[], None] = lambda: None) -> None:
+    def _reserved(self, lifetime: Lifetime) -> Lifetime:
+        is_small = lifetime.nbytes <= _SMALL_BYTES
+        return lifetime._replace(last=lifetime.last + _REST) if is_small else lifetime
+
+    def _footprint(self, step: Step, arena: int) -> Footprint:
+        node, outputs = step.node, step.node.outputs()
+        reductions = [sink.view for sink in node.sinks if sink.kind != "store"]
+        reads: list[Span] = []
+        writes: list[Span] = []
+        for view, start in zip(step.views, step.addresses([arena, *self._fixed]), strict=True):
+            # The view of `moments` shows the means, and leaves out the variances after them.
+            size = view.buffer.nbytes - view.byte_offset if view in reductions else view.byte_extent
+            # An action may go on using its tensors until the next one that names them.
+            (writes if node.action or view in outputs else reads).append((start, start + size))
+        if node.action:
+            return Footprint(reads, writes, "actions")
+        workspace = arena + step.workspace
+        writes.append((workspace, workspace + step.kernel.workspace_bytes))
+        # A kernel may keep counters, and cuDNN's recurrent calls use streams of its handle's.
+        return Footprint(reads, writes, "cuDNN" if "recurrent" in node.kernel else step.kernel)
+
+    def _enqueue(self, step: Step, arena: int) -> None:
         blocks = [arena, *self._fixed]
-        for step in self._steps:
-            if step.node.action:
-                step.act(blocks)
-            else:
-                step.kernel.enqueue(step.addresses(blocks), arena + step.workspace)
-            after_each()
+        if step.node.action:
+            step.act(blocks)
+        else:
+            step.kernel.enqueue(step.addresses(blocks), arena + step.workspace)

@@ -71,7 +71,7 @@ class Executable(ABC):
             for time, (kernel, _) in enumerate(lowered)
         ]
         offsets, self.arena_bytes = lay_out(
-            [*workspaces, *temporaries.values()], ALIGNMENT[self.device]
+            list(map(self._reserved, [*workspaces, *temporaries.values()])), ALIGNMENT[self.device]
         )
         for buffer, offset in zip(temporaries, offsets[len(nodes) :], strict=True):
             self._spots[buffer] = (0, offset)
@@ -83,6 +83,10 @@ class Executable(ABC):
     @cached_property
     def _arena(self) -> Arena:
         return Arena.shared(self.device)
+
+    def _reserved(self, lifetime: Lifetime) -> Lifetime:
+        """For how long memory with this lifetime is kept from other uses."""
+        return lifetime
 
     def _spot(self, view: View) -> Spot:
         block, offset = self._spots[view.buffer]

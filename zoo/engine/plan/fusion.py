@@ -59,7 +59,7 @@ def inline(
             times = writers[view.buffer]
             if bisect_left(times, reads_from) != bisect_right(times, users[-1]):
                 return False
-        updated = {u: new for u in users if (new := _with_value(nodes[u], nodes[place], sink))}
+        updated = {u: new for u in users if (new := with_value(nodes[u], nodes[place], sink))}
         if len(updated) < len(users):
             return False
         for user, new in updated.items():
@@ -102,13 +102,17 @@ def _has_one_map_reader(sink: Sink, readers: list[Node]) -> bool:
 
 def _is_cheaper_than_memory(sink: Sink, readers: list[Node]) -> bool:
     """Whether repeating the arithmetic in each reader moves fewer bytes than storing it would."""
-    ops = [part.op for part in parts([sink.expr]) if part.op not in _LEAVES]
     whole_inputs = sum(0 not in view.strides for view in sink.expr.loads)
     saves_traffic = whole_inputs <= 1 or (whole_inputs == 2 and len(readers) <= 2)
-    return saves_traffic and len(ops) <= 4 and _CHEAP_OPS.issuperset(ops)
+    return saves_traffic and is_cheap(sink.expr)
 
 
-def _with_value(reader: Node, writer: Node, sink: Sink) -> Node | None:
+def is_cheap(expr: Expr) -> bool:
+    ops = [part.op for part in parts([expr]) if part.op not in _LEAVES]
+    return len(ops) <= 4 and _CHEAP_OPS.issuperset(ops)
+
+
+def with_value(reader: Node, writer: Node, sink: Sink) -> Node | None:
     """`reader` with the sink's expression in place of its loads, if they all match it."""
     buffer = sink.view.buffer
     if reader.is_integer != writer.is_integer:
@@ -125,8 +129,8 @@ def _with_value(reader: Node, writer: Node, sink: Sink) -> Node | None:
     done: dict[Expr, Expr] = {}
     sources = [Source(loop, substitute(expr, values, done)) for loop, expr in reader.sources]
     sinks = [Sink(kind, view, substitute(expr, values, done)) for kind, view, expr in reader.sinks]
-    fits = _fits(sink.expr for sink in sinks) and all(_fits([source.expr]) for source in sources)
-    return replace(reader, sources=sources, sinks=sinks) if fits else None
+    has_room = fits(sink.expr for sink in sinks) and all(fits([source.expr]) for source in sources)
+    return replace(reader, sources=sources, sinks=sinks) if has_room else None
 
 
 def merge(nodes: list[Node], lasting: Set[Buffer]) -> list[Node]:
@@ -223,7 +227,7 @@ def _absorb(host: Node, guest: Node) -> bool:
     overwritten = guest.outputs()
     sinks = [sink for sink in host.sinks if sink.view not in overwritten]
     sinks += [Sink(kind, view, substitute(expr, values, done)) for kind, view, expr in guest.sinks]
-    if not _fits(sink.expr for sink in sinks):
+    if not fits(sink.expr for sink in sinks):
         return False
     host.sinks, host.loop = sinks, host.loop._replace(columns=next(iter(columns), None))
     return True
@@ -236,7 +240,7 @@ def _can_forward(node: Node, sink: Sink) -> bool:
     return sink.kind == "store" and (is_exact or dtype is dtypes.boolean)
 
 
-def _fits(results: Iterable[Expr]) -> bool:
+def fits(results: Iterable[Expr]) -> bool:
     """Whether one program can hold these, with a store and perhaps a copy for each."""
     results = list(results)
     found = parts(results)

@@ -12,6 +12,7 @@ from zoo.engine.plan.call import Call, form
 from zoo.engine.plan.cuda_graph import CudaGraph
 from zoo.engine.plan.executable import Executable
 from zoo.engine.plan.fusion import fuse
+from zoo.engine.plan.gpu_passes import tune_for_gpu
 from zoo.engine.plan.overlaps import Overlaps
 from zoo.engine.plan.segments import Segments
 from zoo.engine.tensors import Tensor
@@ -176,7 +177,9 @@ def _executable(nodes: list[Node], bound: list[Buffer], given: set[Buffer]) -> E
             f"compile: the function computes on both devices ({used['cpu']} on the CPU), and a "
             "plan runs on one. Make its tensors with device=, or move that work outside."
         )
-    return CudaGraph(nodes, bound, given) if "cuda" in used else Segments(nodes, bound)
+    if "cuda" in used:
+        return CudaGraph(tune_for_gpu(nodes, set(bound)), bound, given)
+    return Segments(nodes, bound)
 
 
 def _proxy(tensor: Tensor, call: Call, slots: Mapping[Buffer, Buffer]) -> Tensor:
