@@ -177,6 +177,15 @@ def test_integer_products_keep_the_range_of_bfloat16(name, isa):
         for result, wanted, factor in zip(results, expected, (scale, 1 / scale, 1), strict=True):
             assert relative_error(result, wanted * factor) <= LIMITS["bfloat16"]
 
+    # Large weights make up for faint channels, on both sides.
+    rng = np.random.default_rng(1)
+    inputs, outputs = (2.0 ** rng.integers(-6, 7, (size, 1, 1)) for size in w.shape[1::-1])
+    (plain_incoming, plain_x, plain_w), (y, dx, _) = problem(shapes, "bfloat16")
+    arrays = plain_incoming / outputs, plain_x / inputs, plain_w * inputs * outputs[:, None]
+    results = step(*prepared(shapes, "bfloat16", arrays)[1])
+    assert relative_error(results[0], y * outputs) <= LIMITS["bfloat16"]
+    assert relative_error(results[1], dx * inputs) <= LIMITS["bfloat16"]
+
     for poison in (np.nan, np.inf):
         spoilt, gradient = x.copy(), incoming.copy()
         spoilt[1, 2, 1, 1] = gradient[1, 3, 2, 2] = poison

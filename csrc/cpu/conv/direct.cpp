@@ -48,7 +48,7 @@ class Direct : public ImagePass {
     for (int64_t i = task.bands.start; i < task.bands.end(); ++i) {
       const Band band = bands[i];
       const int64_t cells = band.images.size * band.rows.size * patches_.x.cells;
-      Left left = read(task.input, patches_.drawn_on(pixels, band, part.all_inputs, pitch_));
+      Left left = find_left(task, patches_.drawn_on(pixels, band, part.all_inputs, pitch_));
       for (int64_t block = 0; block < blocks.count; ++block) {
         const Span some = blocks[block], outputs{part.outputs.start + some.start, some.size};
         const Span channels{part.all_outputs.start + some.start, part.groups.size * some.size};
@@ -75,15 +75,15 @@ class Direct : public ImagePass {
     }
   }
 
-  Left read(Cursor& input, const Slab& slab) const {
+  Left find_left(const Task& task, const Slab& slab) const {
     const Span pixels = slab.run_of_pixels(source_);
     if (patches_.is_pointwise() && pixels.size) {
-      const auto found = input.locate_plain(pixels, slab.channels);
+      const auto found = task.input.locate_plain(pixels, slab.channels);
       const bool is_in_place =
           found.data && found.row_stride % 512 && split_.factors == Factors::floats;
       if (is_in_place) return {found.data, found.row_stride, 1};
     }
-    slab.read(input, source_);
+    read(task, slab);
     if (patches_.is_pointwise()) return {slab.data, pitch_, 1};
     return {slab.data, 0, 1, cells_.data()};
   }

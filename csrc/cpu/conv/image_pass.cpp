@@ -1,5 +1,8 @@
 #include "cpu/conv/image_pass.h"
 
+#include <cmath>
+#include <numeric>
+
 namespace zoo::ZOO_ISA {
 namespace {
 
@@ -17,7 +20,8 @@ ImagePass::ImagePass(const KernelSpec& spec, bool is_gradient, const Split& spli
       target_(conv_.target(is_gradient)),
       split_(split),
       input_(spec.stages[0]),
-      transform_(transform) {
+      transform_(transform),
+      gains_(reserve(split.factors == Factors::integers ? source_.channels * sizeof(float) : 0)) {
   divide(split.runs.count, split.parts.count());
   if (transform.apply) {
     piece_depth_ = 64;
@@ -41,6 +45,8 @@ void ImagePass::add_phase(std::vector<int64_t> taps) {
 void ImagePass::run(Arguments arguments, std::byte* workspace) const {
   const auto* weights = static_cast<const float*>(arguments[0]);
   auto* shared = reinterpret_cast<float*>(workspace);
+  float* gains = split_.factors == Factors::integers ? shared + gains_ / sizeof(float) : nullptr;
+  if (gains) find_gains(weights, gains);
   if (split_.shares_filters) {
     int64_t stretches = 0;
     for (const Phase& phase : phases_) {
@@ -52,8 +58,43 @@ void ImagePass::run(Arguments arguments, std::byte* workspace) const {
   }
   run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
     Cursor input(input_, arguments);
-    convolve({split_.runs[slot], split_.parts[part], input, output, weights, shared});
+    convolve({split_.runs[slot], split_.parts[part], input, output, weights, shared, gains});
   });
+}
+
+// The channels of a dot product share one integer scale, so a faint one with large weights would
+// lose its bits. Each channel's gain, the size of its weights, moves from them to its pixels.
+void ImagePass::find_gains(const float* weights, float* gains) const {
+  const int64_t inputs = conv_.group_inputs(), filter = conv_.taps() * inputs;
+  const int64_t depth = split_.parts.inputs.total, rows = conv_.group_outputs() * conv_.taps();
+  const Shares blocks(depth, task_count(8. * double(rows * inputs), 1), kLineFloats);
+  parallel_for(conv_.groups * blocks.count, [&](int64_t task) {
+    const Span some = blocks[task % blocks.count];
+    const float* own = weights + task / blocks.count * rows * inputs;
+    const auto [sums] = scratch(std::max(inputs, some.size));
+    const auto add_rows = [sums = sums, inputs](const float* from, int64_t count, int64_t size) {
+      std::fill_n(sums, size, 0.f);
+      for (; count > 0; --count, from += inputs) {
+        ZOO_INDEPENDENT for (int64_t i = 0; i < size; ++i) sums[i] += std::abs(from[i]);
+      }
+    };
+    if (!is_gradient_) add_rows(own + some.start, rows, some.size);
+    for (int64_t i = 0; i < some.size; ++i) {
+      if (is_gradient_) add_rows(own + (some.start + i) * filter, conv_.taps(), inputs);
+      const float sum = is_gradient_ ? std::reduce(sums, sums + inputs) : sums[i];
+      gains[task / blocks.count * depth + some.start + i] = sum < 1e30f ? std::max(sum, 1e-30f) : 1;
+    }
+  });
+}
+
+void ImagePass::read(const Task& task, const Slab& slab) const {
+  slab.read(task.input, source_);
+  if (!task.gains) return;
+  const float* gains = task.gains + slab.channels.start;
+  const float* end = slab.pixel(slab.images.size, 0, 0);
+  for (float* pixel = slab.data; pixel < end; pixel += slab.pitch) {
+    ZOO_INDEPENDENT for (int64_t i = 0; i < slab.channels.size; ++i) pixel[i] *= gains[i];
+  }
 }
 
 int64_t ImagePass::taps_floats() const {
@@ -78,28 +119,38 @@ void ImagePass::share(const Phase& phase, const float* weights, int64_t task, fl
   const bool is_paired = panels.factors != Factors::floats;
   const int64_t stride = is_paired ? spread(piece.depth.size * panels.width) : 0;
   const auto [spare, floats] = scratch(taps_floats(), positions() * stride);
-  if (!is_paired) return prepare(phase, weights, piece, {to, panels.width, phase.stride}, spare);
-  prepare(phase, weights, piece, {floats, panels.width, stride}, spare);
+  if (!is_paired)
+    return prepare(phase, weights, nullptr, piece, {to, panels.width, phase.stride}, spare);
+  const float* gains =
+      panels.factors == Factors::integers ? shared + gains_ / sizeof(float) : nullptr;
+  prepare(phase, weights, gains, piece, {floats, panels.width, stride}, spare);
   for (int64_t position = 0; position < positions(); ++position) {
     panels.pair(to + position * phase.stride, floats + position * stride, piece.depth.size);
   }
 }
 
 // Fills a piece of one panel with floats.
-void ImagePass::prepare(const Phase& phase, const float* weights, Piece piece, const Matrices& to,
-                        float* spare) const {
+void ImagePass::prepare(const Phase& phase, const float* weights, const float* gains, Piece piece,
+                        const Matrices& to, float* spare) const {
   const Span depth = piece.depth;
   const int64_t inputs = split_.parts.inputs.total, tap_stride = spread(kTapFloats);
+  const auto fetch = [&](int64_t tap, float* rows) {
+    pack_tap(weights, tap, piece, rows, to.pitch);
+    for (int64_t k = piece.depth.start; gains && k < piece.depth.end(); ++k, rows += to.pitch) {
+      const float loss = 1 / gains[piece.group * inputs + k];
+      for (int64_t i = 0; i < to.pitch; i += kLanes) store(rows + i, load(rows + i) * loss);
+    }
+  };
   for (int64_t k = depth.start; k < depth.end(); k += piece.depth.size) {
     float* row = to.data + (k - depth.start) * to.pitch;
     if (!transform_.apply) {
       piece.depth = {k % inputs, std::min(inputs - k % inputs, depth.end() - k)};
-      pack_tap(weights, phase.taps[k / inputs], piece, row, to.pitch);
+      fetch(phase.taps[k / inputs], row);
       continue;
     }
     piece.depth = {k, std::min(kTapFloats / to.pitch, depth.end() - k)};
     for (size_t i = 0; i < phase.taps.size(); ++i) {
-      pack_tap(weights, phase.taps[i], piece, spare + i * tap_stride, to.pitch);
+      fetch(phase.taps[i], spare + i * tap_stride);
     }
     transform_.apply({spare, transform_.taps * tap_stride, tap_stride},
                      {row, transform_.side * to.stride, to.stride}, piece.depth.size * to.pitch);
@@ -186,7 +237,7 @@ void ImagePass::multiply_filters(const Task& task, int64_t number, Span outputs,
       float* filters = spare + taps_floats();
       for (int64_t panel = 0; panel < panels.count; ++panel) {
         const Span part = panels.span(panel);
-        prepare(phase, task.weights,
+        prepare(phase, task.weights, nullptr,
                 {group, piece.depth, {piece.outputs.start + part.start, part.size}},
                 {filters + panels.offset(panel), panels.width, stride}, spare);
       }

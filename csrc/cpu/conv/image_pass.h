@@ -35,7 +35,7 @@ class ImagePass : public StagedKernel {
     Span bands;
     Part part;
     Cursor &input, &output;
-    const float *weights, *shared;
+    const float *weights, *shared, *gains;
   };
   // Winograd's, from a square of `taps` a side to one of `side`.
   struct Transform {
@@ -57,6 +57,9 @@ class ImagePass : public StagedKernel {
   void multiply_filters(const Task& task, int64_t phase, Span outputs, int64_t rows, Left left,
                         const Matrices& images, const Matrices& results, float* spare,
                         Lookahead& lookahead, int64_t turns) const;
+
+  // Fills a slab with the source's pixels, as `multiply_filters` needs them.
+  void read(const Task& task, const Slab& slab) const;
 
   virtual void convolve(const Task& task) const = 0;
 
@@ -80,15 +83,17 @@ class ImagePass : public StagedKernel {
 
   int64_t positions() const { return transform_.side * transform_.side; }
   int64_t taps_floats() const;
+  void find_gains(const float* weights, float* gains) const;
   void share(const Phase& phase, const float* weights, int64_t task, float* shared) const;
-  void prepare(const Phase& phase, const float* weights, Piece piece, const Matrices& to,
-               float* spare) const;
+  void prepare(const Phase& phase, const float* weights, const float* gains, Piece piece,
+               const Matrices& to, float* spare) const;
   void pack_tap(const float* weights, int64_t tap, Piece piece, float* to, int64_t width) const;
   void announce(const Phase& phase, const float* weights, Piece piece, Lookahead& lookahead) const;
 
   Stage input_;
   Transform transform_;
   std::vector<Phase> phases_;
+  size_t gains_;
 };
 
 }  // namespace zoo::ZOO_ISA

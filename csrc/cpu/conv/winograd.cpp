@@ -67,11 +67,9 @@ struct Tiling {
     return slab;
   }
 
-  // Reads the slab's pixels, and transforms each of its tiles.
+  // Transforms each of the slab's tiles.
   template <size_t kIn, Line<kSide> (*kTransform)(const Line<kIn>&)>
-  void transform(Cursor& input, const Images& source, Band band, const Slab& slab,
-                 const Matrices& to) const {
-    slab.read(input, source);
+  void transform(Band band, const Slab& slab, const Matrices& to) const {
     each(band, slab, to, transform_squares<kIn, kSide, kTransform>);
   }
 
@@ -132,8 +130,8 @@ class Winograd : public ImagePass {
       target.announce(task.output, target_, lookahead);
       if (i + 1 < task.bands.end()) source(i + 1).announce(task.input, source_, lookahead);
 
-      tiles_.template transform<kSide, Tiles::Math::image>(task.input, source_, band, source(i),
-                                                           images);
+      read(task, source(i));
+      tiles_.template transform<kSide, Tiles::Math::image>(band, source(i), images);
       multiply_filters(task, 0, task.part.outputs, tiles_.count(band),
                        {images.data, images.pitch, 1}, images, products, memory[2], lookahead, 1);
       tiles_.each(band, target, products, [](Square tile, Square values, int64_t channels) {
@@ -188,10 +186,10 @@ class WinogradWeightGradient : public WeightGradient {
                        tiles_.covered(pixels, band, outputs, outputs.size));
     };
     const auto read = [&](Band band, const Slab& input, const Slab& gradient) {
-      tiles_.template transform<kSide, Tiles::Math::image>(task.input, conv_.input, band, input,
-                                                           images);
-      tiles_.template transform<kTile, Tiles::Math::output_gradient>(task.gradient, conv_.output,
-                                                                     band, gradient, gradients);
+      input.read(task.input, conv_.input);
+      tiles_.template transform<kSide, Tiles::Math::image>(band, input, images);
+      gradient.read(task.gradient, conv_.output);
+      tiles_.template transform<kTile, Tiles::Math::output_gradient>(band, gradient, gradients);
     };
     const auto add = [&](Band band, Span some, bool is_first, Lookahead& lookahead) {
       for (int64_t group = 0; group < groups; ++group) {
