@@ -247,7 +247,7 @@ class OnnxModel(nn.Module):
         for old_name, array in fresh.items():
             name = renamed.get(old_name, old_name)
             is_statistic = old_name in state and not isinstance(state[old_name], nn.Parameter)
-            tensor = _weight(graph, name, array).to(self._device())
+            tensor = _weight(graph, name, array, share=False).to(self._device())
             state[name] = tensor if is_statistic else nn.Parameter(tensor)
             self._types.setdefault(name, dtype)
         self._adopt(graph, state)
