@@ -7,7 +7,7 @@ model:
   name: rbm
   hidden: 500
 data: mnist
-epochs: 50
+epochs: 80
 batch_size: 100
 optimizer:
   name: sgd
