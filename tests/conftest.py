@@ -21,6 +21,17 @@ def isolated_environment(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def kept_processor_settings():
+    """Commands run in this process, and both settings change how later tests round."""
+    from zoo import engine
+
+    isa, threads = engine.cpu.isa(), engine.get_num_threads()
+    yield
+    engine.cpu.set_isa(isa)
+    engine.set_num_threads(threads)
+
+
 @cache
 def has_gpu():
     """Asked once, before any test: a GPU that has since faulted must fail tests, not skip them."""

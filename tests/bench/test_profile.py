@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from zoo import engine
 from zoo.bench.balance import Balance, summed
 from zoo.bench.profile import Breakdown
 from zoo.cli import app
@@ -112,13 +111,9 @@ def test_tasks_are_dealt_to_the_thread_that_is_free_first():
 
 
 def test_more_threads_than_cores_give_each_kernels_balance():
-    before = engine.get_num_threads()
-    try:
-        arguments = "profile", "cnn", "--repeats", "2", "--threads"
-        many, one = (json.loads(zoo(*arguments, n, "--balance", "--json")) for n in ("32", "1"))
-        text = zoo(*arguments, "1000")
-    finally:
-        engine.set_num_threads(before)
+    arguments = "profile", "cnn", "--repeats", "2", "--threads"
+    many, one = (json.loads(zoo(*arguments, n, "--balance", "--json")) for n in ("32", "1"))
+    text = zoo(*arguments, "1000")
     assert one["total"]["balance"] == pytest.approx(1)
     assert max(row["pieces"] for row in many["calls"]) >= 32
     for row in many["calls"]:

@@ -10,15 +10,12 @@ from zoo import engine
     autouse=True,
     params=[*engine.cpu.available_isas(), pytest.param("cuda", marks=pytest.mark.cuda)],
 )
-def isa(request, monkeypatch):
-    before, threads = engine.cpu.isa(), engine.get_num_threads()
+def isa(request, monkeypatch, kept_processor_settings):
     if request.param == "cuda":
         on_gpu.redirect(monkeypatch)
     else:
         engine.cpu.set_isa(request.param)
-    yield request.param
-    engine.cpu.set_isa(before)
-    engine.set_num_threads(threads)
+    return request.param
 
 
 @pytest.fixture(params=["eager", "compiled"])
