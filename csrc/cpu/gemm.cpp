@@ -7,7 +7,7 @@
 namespace zoo::ZOO_ISA {
 namespace {
 
-using Tiles = void (*)(Strip&, int64_t);
+using Tiles = void (*)(Strip&, int64_t, int64_t);
 
 template <Factors kFactors, int kWide, int... kIndex>
 constexpr std::array<Tiles, kTallest> tiles_by_height(std::integer_sequence<int, kIndex...>) {
@@ -20,22 +20,45 @@ constexpr auto tiles_by_width(std::integer_sequence<int, kIndex...>) {
       std::make_integer_sequence<int, most_rows(kIndex + 1)>())...};
 }
 
+// The tiles that cover a strip. They have two neighbouring heights, so that no short one is left
+// at the end.
 template <Factors kFactors>
-ZOO_INLINE void run_strip(Strip strip, int64_t rows, int64_t columns) {
-  static constexpr auto kTiles =
-      tiles_by_width<kFactors>(std::make_integer_sequence<int, kVectors>());
-  const int vectors = int(divide_up(columns, kLanes));
-  const auto& by_height = kTiles[vectors - 1];
-  // Tiles of two neighbouring heights cover the rows, so that no short one is left at the end.
-  const auto count =
-      uint32_t(most_rows(vectors) == 6 ? divide_up(rows, 6) : divide_up(rows, kTallest));
-  const uint32_t height = uint32_t(rows) / count, taller = uint32_t(rows) % count;
-  if (strip.upcoming) {
-    strip.upcoming_step = (uint32_t(strip.right_stride) * sizeof(float) + count - 1) / count;
+class Cover {
+ public:
+  Cover(int64_t rows, int64_t columns) {
+    static constexpr auto kTiles =
+        tiles_by_width<kFactors>(std::make_integer_sequence<int, kVectors>());
+    const int vectors = int(divide_up(columns, kLanes));
+    count_ = uint32_t(most_rows(vectors) == 6 ? divide_up(rows, 6) : divide_up(rows, kTallest));
+    height_ = uint32_t(rows) / count_;
+    taller_ = uint32_t(rows) % count_;
+    shorter_ = &kTiles[vectors - 1][height_ - 1];
   }
-  if (taller) by_height[height](strip, taller);
-  by_height[height - 1](strip, count - taller);
-}
+
+  // The bytes that each step of each tile must fetch, to get a stretch with this stride.
+  int64_t share_of(int64_t stride) const {
+    return (uint32_t(stride * sizeof(float)) + count_ - 1) / count_;
+  }
+
+  ZOO_INLINE void run(Strip& strip) const {
+    if (taller_) shorter_[1](strip, 0, taller_);
+    shorter_[0](strip, taller_ * (height_ + 1), count_ - taller_);
+  }
+
+ private:
+  const Tiles* shorter_;
+  uint32_t count_, height_, taller_;
+};
+
+// Those of a product's whole panels, and of its last one.
+template <Factors kFactors>
+struct Covers {
+  Covers(int64_t rows, int64_t columns)
+      : last(rows, (columns - 1) % kPanel + 1),
+        whole(columns > kPanel ? Cover<kFactors>(rows, kPanel) : last) {}
+
+  Cover<kFactors> last, whole;
+};
 
 using Offsets = std::array<int64_t, kLongestStretch>;
 
@@ -76,6 +99,8 @@ void multiply_floats(const Product& product, Left left, Right right, float* out,
       left.depth_offsets ? nullptr : even_offsets(left.depth_stride, stretches.size, spare);
   Strip strip = common_strip(product, out_stride, stretches.count, stretches.size);
   strip.right_stride = right.depth_stride;
+  const Covers<Factors::floats> covers(product.rows, product.columns);
+  if (fetches_right) strip.upcoming_step = covers.whole.share_of(right.depth_stride);
   for (int64_t n = 0; n < series.count; ++n) {
     for (int64_t i = 0; i < stretches.count; ++i) {
       const Span k = stretches[i];
@@ -85,14 +110,15 @@ void multiply_floats(const Product& product, Left left, Right right, float* out,
       strip.accumulate = accumulate || i > 0;
       strip.right = right.data + k.start * right.depth_stride;
       for (int64_t column = 0; column < product.columns; column += kPanel) {
+        const bool is_last = column + kPanel >= product.columns;
         const float* next = strip.right + right.panel_stride;
-        if (column + kPanel >= product.columns) {
+        if (is_last) {
           next =
               right.data + (i + 1 < stretches.count ? k.end() * right.depth_stride : series.right);
         }
         if (fetches_right) strip.upcoming = reinterpret_cast<const char*>(next);
         strip.out = out + column;
-        run_strip<Factors::floats>(strip, product.rows, std::min(kPanel, product.columns - column));
+        (is_last ? covers.last : covers.whole).run(strip);
         strip.right = next;
       }
     }
@@ -157,14 +183,16 @@ void multiply_pairs(const Product& product, Left left, Right right, float* out, 
     strip.left = pairing.pair(kFactors, left.from(rows.start, k.start), rows.size, k.size);
     strip.depth = divide_up(k.size, 2);
     strip.accumulate = accumulate || k.start > 0;
+    const Covers<kFactors> covers(rows.size, product.columns);
+    if (right.is_paired) strip.upcoming_step = covers.whole.share_of(right.depth_stride);
     const float* panel = right.data + k.start * right.depth_stride;
     for (int64_t column = 0; column < product.columns; column += kPanel) {
       const int64_t columns = std::min(kPanel, product.columns - column);
+      const bool is_last = column + kPanel >= product.columns;
       if (right.is_paired) {
         strip.right = panel;
         strip.right_stride = right.depth_stride;
         strip.column_units = panel + strip.depth * right.depth_stride;
-        const bool is_last = column + kPanel >= product.columns;
         strip.upcoming =
             reinterpret_cast<const char*>(is_last ? after : panel + right.panel_stride);
       } else {
@@ -175,7 +203,7 @@ void multiply_pairs(const Product& product, Left left, Right right, float* out, 
         strip.column_units = to.units;
       }
       strip.out = out + rows.start * out_stride + column;
-      run_strip<kFactors>(strip, rows.size, columns);
+      (is_last ? covers.last : covers.whole).run(strip);
       panel += right.panel_stride;
     }
   };
@@ -200,7 +228,7 @@ double spin() {
   const std::vector<float> units(kRepeats * kRows);
   Strip strip{left, zeros, 0, out, 0, kDepth, false, units.data(), zeros};
   asm volatile("" : : "r"(&strip) : "memory");
-  tiles<kRows, kVectors, kFactors>(strip, kRepeats);
+  tiles<kRows, kVectors, kFactors>(strip, 0, kRepeats);
   return (kFactors == Factors::floats ? 2. : 4.) * kRepeats * kDepth * kRows * kPanel;
 }
 

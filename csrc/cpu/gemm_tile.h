@@ -46,44 +46,39 @@ ZOO_INLINE Sum add_product(Sum sum, const float* left, Vec right) {
   }
 }
 
-// The tile, `count` times down the strip, which it leaves at the next row.
+// The tile, `count` times down the strip from `row`.
 template <int kRows, int kWide, Factors kFactors>
-void tiles(Strip& strip, int64_t count) {
+void tiles(Strip& strip, int64_t row, int64_t count) {
   using Sum = std::conditional_t<kFactors == Factors::integers, Integers, Vec>;
-  for (; count > 0; --count) {
-    const int64_t depth = strip.depth, out_stride = strip.out_stride;
-    if (depth >= kLongDepth) {
-      ZOO_UNROLL for (int i = 0; i < kRows; ++i) {
+  // A narrow tile is held back by its loads, and its rows take up the registers.
+  constexpr bool kFetchesRight = most_rows(kWide) < kTallest;
+  const Left& left = strip.left;
+  for (const int64_t last = row + count * kRows; row < last; row += kRows) {
+    asm("" : "+r"(row));  // Or the compiler keeps a running pointer for each row, on the stack.
+    if (strip.depth >= kLongDepth) {
+      const float* out = strip.out + row * strip.out_stride;
+      ZOO_UNROLL for (int i = 0; i < kRows; ++i, out += strip.out_stride) {
         ZOO_UNROLL for (int j = 0; j < kWide * kLanes; j += kLineFloats) {
-          __builtin_prefetch(strip.out + i * out_stride + j, 1);
+          __builtin_prefetch(out + j, 1);
         }
       }
-    }
-    Left& left = strip.left;
-    const float* rows[kRows];
-    if (left.row_offsets) {
-      ZOO_UNROLL for (int i = 0; i < kRows; ++i) rows[i] = left.data + *left.row_offsets++;
-    } else {
-      ZOO_UNROLL for (int i = 0; i < kRows; ++i) rows[i] = left.data + i * left.row_stride;
-      left.data += kRows * left.row_stride;
     }
     const float* right = strip.right;
     const int64_t right_stride = strip.right_stride, upcoming_step = strip.upcoming_step;
     const char* upcoming = strip.upcoming ? strip.upcoming : reinterpret_cast<const char*>(right);
-    const int64_t *offset = left.depth_offsets, *const end = offset + depth;
-    Lookahead* const queue = strip.lookahead ? &strip.lookahead->current() : nullptr;
-    int64_t to_fetch = strip.lookahead_share;
+    const int64_t *offset = left.depth_offsets, *const end = offset + strip.depth;
 
     Sum sums[kRows][kWide] = {};
-    do {
-      const int64_t* pause = end;
-      if (to_fetch > 0) {
-        queue->fetch(strip.lookahead_step);
-        to_fetch -= strip.lookahead_step;
-        if (to_fetch > 0 && end - offset > kFetchPeriod) pause = offset + kFetchPeriod;
+    const auto step_until = [&](const int64_t* pause) __attribute__((always_inline)) {
+      const float* rows[kRows];
+      if (left.row_offsets) {
+        ZOO_UNROLL for (int i = 0; i < kRows; ++i) rows[i] = left.data + left.row_offsets[row + i];
+      } else {
+        rows[0] = left.data + row * left.row_stride;
+        ZOO_UNROLL for (int i = 1; i < kRows; ++i) rows[i] = rows[i - 1] + left.row_stride;
       }
       do {
-        __builtin_prefetch(upcoming += upcoming_step, 0, 2);
+        if (kFetchesRight) __builtin_prefetch(upcoming += upcoming_step, 0, 2);
         Vec factors[kWide];
         ZOO_UNROLL for (int j = 0; j < kWide; ++j) factors[j] = load(right + j * kLanes);
         const int64_t k = *offset;
@@ -94,22 +89,34 @@ void tiles(Strip& strip, int64_t count) {
         }
         right += right_stride;
       } while (++offset != pause);
-    } while (offset != end);
-
-    float* out = strip.out;
-    const bool accumulate = strip.accumulate;
-    const float *row_units = strip.row_units, *column_units = strip.column_units;
-    ZOO_UNROLL for (int i = 0; i < kRows; ++i, out += out_stride) {
-      ZOO_UNROLL for (int j = 0; j < kWide; ++j) {
-        Vec sum = __builtin_convertvector(sums[i][j], Vec);
-        if (kFactors == Factors::integers)
-          sum = sum * row_units[i] * load(column_units + j * kLanes);
-        store(out + j * kLanes, accumulate ? sum + load(out + j * kLanes) : sum);
-      }
+    };
+    for (int64_t to_fetch = strip.lookahead_share; to_fetch > 0;) {
+      strip.lookahead->current().fetch(strip.lookahead_step);
+      to_fetch -= strip.lookahead_step;
+      if (to_fetch <= 0 || end - offset <= kFetchPeriod) break;
+      step_until(offset + kFetchPeriod);
     }
-    if (kFactors == Factors::integers) strip.row_units += kRows;
-    strip.upcoming = upcoming;
-    strip.out = out;
+    step_until(end);
+
+    const int64_t out_stride = strip.out_stride;
+    const float *row_units = strip.row_units, *column_units = strip.column_units;
+    const auto finish = [&](bool accumulate) __attribute__((always_inline)) {
+      float* out = strip.out + row * out_stride;
+      Vec units[kWide];
+      ZOO_UNROLL for (int j = 0; kFactors == Factors::integers && j < kWide; ++j) {
+        units[j] = load(column_units + j * kLanes);
+      }
+      ZOO_UNROLL for (int i = 0; i < kRows; ++i, out += out_stride) {
+        const float row_unit = kFactors == Factors::integers ? row_units[row + i] : 1;
+        ZOO_UNROLL for (int j = 0; j < kWide; ++j) {
+          Vec sum = __builtin_convertvector(sums[i][j], Vec);
+          if (kFactors == Factors::integers) sum = sum * row_unit * units[j];
+          store(out + j * kLanes, accumulate ? sum + load(out + j * kLanes) : sum);
+        }
+      }
+    };
+    strip.accumulate ? finish(true) : finish(false);
+    if (kFetchesRight && strip.upcoming) strip.upcoming = upcoming;
   }
 }
 

@@ -43,43 +43,102 @@ ZOO_INLINE void transpose(float* to, int64_t to_stride, const float* from, int64
   store(to + 3 * to_stride, interleave<2, 2>(ab_high, cd_high, kEachLane));
 }
 
-template <int kDistance = kLanes / 2, int... k>
-ZOO_INLINE float sum_lanes(Vec values, std::integer_sequence<int, k...> lanes) {
-  values += ZOO_SHUFFLE(Integers, values, values, (k ^ kDistance)...);
-  if constexpr (kDistance > 1) return sum_lanes<kDistance / 2>(values, lanes);
-  return values[0];
+// Lane i is the sum of the lanes of term(i). Each round halves the vectors, and what is left of
+// each term.
+template <int kCount = kLanes, class Term>
+ZOO_INLINE Vec sum_each(const Term& term, int first = 0) {
+  if constexpr (kCount == 1) {
+    return term(first);
+  } else {
+    const Vec a = sum_each<kCount / 2>(term, first);
+    const Vec b = sum_each<kCount / 2>(term, first + kCount / 2);
+    return [&]<int... k>(std::integer_sequence<int, k...>) {
+      constexpr int kBit = kCount / 2;
+      return ZOO_SHUFFLE(Integers, a, b, (k & kBit ? k + int(kLanes) : k)...) +
+             ZOO_SHUFFLE(Integers, a, b, ((k & kBit ? k + int(kLanes) : k) ^ kBit)...);
+    }(kEachLane);
+  }
 }
 
-// The units of a vector's worth of lines. `squares(gains)` sums the squares of each, times its
-// gain.
+constexpr float kNorm = 32700;
+
+// Whether sums of squares are clear of both ends of the range.
+ZOO_INLINE bool are_ordinary(Vec norms) {
+  const Vec outside = norms >= 1e-30f && norms <= 1e36f ? Vec{} : Vec{} + 1;
+  return fold_lanes(outside, [](auto a, auto b) { return a + b; }) == 0;
+}
+
+ZOO_INLINE Vec square_roots(Vec values) {
+  for (int i = 0; i < kLanes; ++i) values[i] = std::sqrt(values[i]);
+  return values;
+}
+
+// The units of a vector's worth of lines, from the sums of their squares. Where some may have
+// vanished or overflowed, `squares(gains)` sums them again, each line times its gain.
 template <class Squares>
-ZOO_INLINE Vec find_units(const Squares& squares) {
-  Vec gains = Vec{} + 1;
-  Vec norms = squares(gains);
-  gains = norms < 1e-30f ? gains * 0x1p80f : norms > 1e36f ? gains * 0x1p-70f : gains;
-  // Some squares may have vanished or overflowed.
-  if (sum_lanes(gains, kEachLane) != kLanes) norms = squares(gains);
-  for (int i = 0; i < kLanes; ++i) norms[i] = std::sqrt(norms[i]);
-  constexpr float kNorm = 32700, kLeastUnit = 2e-38f;
-  const Vec units = norms / (gains * kNorm);
-  return units < kLeastUnit ? Vec{} + kLeastUnit : units;
+ZOO_INLINE Vec find_units(Vec norms, const Squares& squares) {
+  if (are_ordinary(norms)) [[likely]]
+    return square_roots(norms) * (1 / kNorm);
+  const Vec ones = Vec{} + 1;
+  const Vec gains = norms < 1e-30f ? ones * 0x1p80f : norms > 1e36f ? ones * 0x1p-70f : ones;
+  constexpr float kLeastUnit = 2e-38f;
+  const Vec units = square_roots(squares(gains)) / (gains * kNorm);
+  return units < kLeastUnit ? ones * kLeastUnit : units;
 }
 
 // The last few floats of a row, and zeros.
 ZOO_INLINE Vec load_rest(const float* from, int64_t size) {
   if (size >= kLanes) return load(from);
+#ifdef __AVX512F__
+  return _mm512_maskz_loadu_ps(__mmask16((1 << std::max<int64_t>(size, 0)) - 1), from);
+#else
   float rest[kLanes] = {};
   for (int64_t i = 0; i < size; ++i) rest[i] = from[i];
   return load(rest);
+#endif
 }
 
-template <class Round>
+// Pairs each two rows of `kWide` vectors. `round` takes a vector and its place in the row.
+template <int kWide, class Round>
 ZOO_INLINE void pair_down(float* to, int64_t to_stride, const float* from, int64_t stride,
                           int64_t rows, const Round& round) {
   for (; rows > 1; rows -= 2, to += to_stride, from += 2 * stride) {
-    store(to, pair_across(round(load(from)), round(load(from + stride))));
+    ZOO_UNROLL for (int j = 0; j < kWide; ++j) {
+      const float* upper = from + j * kLanes;
+      store(to + j * kLanes, pair_across(round(load(upper), j), round(load(upper + stride), j)));
+    }
   }
-  if (rows) store(to, pair_across(round(load(from)), round(Vec{})));
+  ZOO_UNROLL for (int j = 0; rows && j < kWide; ++j) {
+    store(to + j * kLanes, pair_across(round(load(from + j * kLanes), j), round(Vec{}, j)));
+  }
+}
+
+template <int kWide>
+ZOO_INLINE void pair_down_as_integers(Paired to, const float* from, int64_t stride, int64_t rows) {
+  Vec even[kWide] = {}, odd[kWide] = {}, units[kWide], scales[kWide];
+  const auto add_squares = [&](Vec(&sums)[kWide], int64_t row) {
+    ZOO_UNROLL for (int j = 0; j < kWide; ++j) {
+      const Vec values = load(from + row * stride + j * kLanes);
+      sums[j] += values * values;
+    }
+  };
+  for (int64_t row = 0; row + 1 < rows; row += 2) add_squares(even, row), add_squares(odd, row + 1);
+  if (rows % 2) add_squares(even, rows - 1);
+  ZOO_UNROLL for (int j = 0; j < kWide; ++j) {
+    units[j] = find_units(even[j] + odd[j], [&](Vec gains) {
+      Vec sums{};
+      for (int64_t row = 0; row < rows; ++row) {
+        const Vec values = load(from + row * stride + j * kLanes) * gains;
+        sums += values * values;
+      }
+      return sums;
+    });
+    scales[j] = 1 / units[j];
+  }
+  pair_down<kWide>(to.data, to.stride, from, stride, rows,
+                   [&](Vec values, int j) { return to_integers(values * scales[j]); });
+  // Last, since they may take the place of a row.
+  ZOO_UNROLL for (int j = 0; j < kWide; ++j) store(to.units + j * kLanes, units[j]);
 }
 
 // Calls visit(column, two vectors) along a row.
@@ -126,24 +185,15 @@ void pack(float* to, int64_t width, const float* from, int64_t depth, int64_t de
 
 void pair_rows(Factors factors, Paired to, const float* from, int64_t stride, int64_t rows,
                int64_t columns) {
-  for (int64_t i = 0; i < columns; i += kLanes) {
+  abreast<4>(divide_up(columns, kLanes), [&]<int kWide>(int64_t first) {
+    const int64_t i = first * kLanes;
     if (kHasBfloat16 && factors == Factors::bfloat16) {
-      pair_down(to.data + i, to.stride, from + i, stride, rows, [](Vec values) { return values; });
+      pair_down<kWide>(to.data + i, to.stride, from + i, stride, rows,
+                       [](Vec values, int) { return values; });
     } else if (kHasQuickIntegers) {
-      const Vec units = find_units([&](Vec gains) {
-        Vec chains[4] = {};
-        down(rows, [&](int chain, int64_t row) {
-          const Vec values = load(from + row * stride + i) * gains;
-          chains[chain] += values * values;
-        });
-        return (chains[0] + chains[1]) + (chains[2] + chains[3]);
-      });
-      const Vec scales = 1 / units;
-      pair_down(to.data + i, to.stride, from + i, stride, rows,
-                [&](Vec values) { return to_integers(values * scales); });
-      store(to.units + i, units);
+      pair_down_as_integers<kWide>({to.data + i, to.stride, to.units + i}, from + i, stride, rows);
     }
-  }
+  });
 }
 
 void pair_columns(Factors factors, Paired to, const float* from, int64_t stride, int64_t rows,
@@ -157,17 +207,21 @@ void pair_columns(Factors factors, Paired to, const float* from, int64_t stride,
   }
   for (int64_t first = 0; kHasQuickIntegers && first < rows; first += kLanes) {
     const int64_t count = std::min(kLanes, rows - first);
-    const Vec units = find_units([&](Vec gains) {
-      Vec sums = Vec{} + 1;
+    const auto squares = [&](const auto& amplify) __attribute__((always_inline)) {
+      Vec sums[kLanes];
       for (int64_t row = 0; row < count; ++row) {
         Vec even{}, odd{};
-        by_twos(from + row * stride, columns, [&, gain = gains[row]](int64_t, Vec a, Vec b) {
-          even += (a * gain) * (a * gain);
-          odd += (b * gain) * (b * gain);
+        by_twos(from + row * stride, columns, [&](int64_t, Vec a, Vec b) {
+          even += amplify(a, row) * amplify(a, row);
+          odd += amplify(b, row) * amplify(b, row);
         });
-        sums[row] = sum_lanes(even + odd, kEachLane);
+        sums[row] = even + odd;
       }
-      return sums;
+      for (int64_t row = count; row < kLanes; ++row) sums[row] = Vec{} + 1;
+      return sum_each([&](int row) { return sums[row]; });
+    };
+    const Vec units = find_units(squares([](Vec a, int64_t) { return a; }), [&](Vec gains) {
+      return squares([&](Vec a, int64_t row) { return a * gains[row]; });
     });
     store(to.units + first, units);
     const Vec scales = 1 / units;

@@ -153,7 +153,7 @@ void ImagePass::prepare(const Phase& phase, const float* weights, const float* g
       fetch(phase.taps[i], spare + i * tap_stride);
     }
     transform_.apply({spare, transform_.taps * tap_stride, tap_stride},
-                     {row, transform_.side * to.stride, to.stride}, piece.depth.size * to.pitch);
+                     {row, transform_.side * to.stride, to.stride}, piece.depth.size * to.pitch, 1);
   }
 }
 

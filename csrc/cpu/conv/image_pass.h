@@ -40,7 +40,7 @@ class ImagePass : public StagedKernel {
   // Winograd's, from a square of `taps` a side to one of `side`.
   struct Transform {
     int64_t taps, side;
-    void (*apply)(Square, Square, int64_t);
+    void (*apply)(const Squares&, const Squares&, int64_t size, int64_t count);
   };
 
   ImagePass(const KernelSpec& spec, bool is_gradient, const Split& split,

@@ -21,11 +21,12 @@ constexpr int64_t kJoinedChannels = 128;
 // Winograd's transformed values need more bits than bfloat16 has: in it, errors reach 7e-3 of the
 // largest result with tiles of 2, and more with 4, where the limit is 6e-3.
 Factors rounded_factors(const Convolution& conv, const Work& work) {
-  // Narrower products do not repay the pairing: on Zen 3, integers break even at 64 channels.
+  // Narrower products do not repay the pairing.
   const int64_t width = std::min(conv.group_inputs(), conv.group_outputs());
   if (!conv.may_round || width < 32) return Factors::floats;
   if (kHasBfloat16 && !work.is_transformed) return Factors::bfloat16;
-  return kHasQuickIntegers && width >= 64 ? Factors::integers : Factors::floats;
+  // On Zen 3, integers break even at 64 channels.
+  return kHasQuickIntegers && (kLanes == 16 || width >= 64) ? Factors::integers : Factors::floats;
 }
 
 // The cost of a product whose factors are ready.

@@ -99,34 +99,45 @@ struct Transforms {
   }
 };
 
-// A square of vectors in memory.
-struct Square {
+// Squares of vectors in memory, `step` floats from one to the next.
+struct Squares {
   float* data;
-  int64_t row_stride, column_stride;
+  int64_t row_stride, column_stride, step = 0;
 };
 
-// Applies a transform along both axes of `size` floats' worth of squares, side by side.
 template <size_t kIn, size_t kOut, Line<kOut> (*kTransform)(const Line<kIn>&)>
-[[gnu::noinline]] void transform_squares(Square from, Square to, int64_t size) {
-  for (int64_t lane = 0; lane < size; lane += kLanes) {
-    Vec half[kOut][kIn];
-    const float* source = from.data + lane;
-    ZOO_UNROLL for (size_t j = 0; j < kIn; ++j, source += from.column_stride) {
-      // Hides the pointer's history. Otherwise every address of the square is hoisted out of the
-      // loop, spilled and reloaded.
-      asm("" : "+r"(source));
-      Line<kIn> column;
-      ZOO_UNROLL for (size_t i = 0; i < kIn; ++i) column[i] = load(source + i * from.row_stride);
-      const Line<kOut> result = kTransform(column);
-      ZOO_UNROLL for (size_t i = 0; i < kOut; ++i) half[i][j] = result[i];
-    }
-    float* target = to.data + lane;
-    ZOO_UNROLL for (size_t i = 0; i < kOut; ++i, target += to.row_stride) {
-      asm("" : "+r"(target));
-      Line<kIn> row;
-      ZOO_UNROLL for (size_t j = 0; j < kIn; ++j) row[j] = half[i][j];
-      const Line<kOut> result = kTransform(row);
-      ZOO_UNROLL for (size_t j = 0; j < kOut; ++j) store(target + j * to.column_stride, result[j]);
+ZOO_INLINE void transform_square(const float* source, Squares from, float* target, Squares to) {
+  Vec half[kOut][kIn];
+  ZOO_UNROLL for (size_t j = 0; j < kIn; ++j, source += from.column_stride) {
+    // Hides the pointer's history. Otherwise every address of the square is hoisted out of the
+    // loop, spilled and reloaded.
+    asm("" : "+r"(source));
+    Line<kIn> column;
+    ZOO_UNROLL for (size_t i = 0; i < kIn; ++i) column[i] = load(source + i * from.row_stride);
+    const Line<kOut> result = kTransform(column);
+    ZOO_UNROLL for (size_t i = 0; i < kOut; ++i) half[i][j] = result[i];
+  }
+  ZOO_UNROLL for (size_t i = 0; i < kOut; ++i, target += to.row_stride) {
+    asm("" : "+r"(target));
+    Line<kIn> row;
+    ZOO_UNROLL for (size_t j = 0; j < kIn; ++j) row[j] = half[i][j];
+    const Line<kOut> result = kTransform(row);
+    ZOO_UNROLL for (size_t j = 0; j < kOut; ++j) store(target + j * to.column_stride, result[j]);
+  }
+}
+
+// Applies a transform along both axes of `count` squares, whose elements are `size` floats long.
+// The squares come by reference: a copy on the stack would wait for the last call's stores.
+template <size_t kIn, size_t kOut, Line<kOut> (*kTransform)(const Line<kIn>&)>
+[[gnu::noinline]] void transform_squares(const Squares& sources, const Squares& targets,
+                                         int64_t size, int64_t count) {
+  const float* source = sources.data;
+  float* target = targets.data;
+  const Squares from{nullptr, sources.row_stride, sources.column_stride, sources.step};
+  const Squares to{nullptr, targets.row_stride, targets.column_stride, targets.step};
+  for (; count > 0; --count, source += from.step, target += to.step) {
+    for (int64_t lane = 0; lane < size; lane += kLanes) {
+      transform_square<kIn, kOut, kTransform>(source + lane, from, target + lane, to);
     }
   }
 }

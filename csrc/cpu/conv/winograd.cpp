@@ -41,19 +41,19 @@ struct Tiling {
             pitch};
   }
 
-  // Calls visit(the tile's pixels, its transformed values, channels) for each of a band's tiles.
+  // Calls visit(the tiles' pixels, their transformed values, channels, tiles) for each row of a
+  // band's tiles.
   template <class Visit>
   void each(Band band, const Slab& slab, const Matrices& matrices, const Visit& visit) const {
     for (int64_t first = 0; first < slab.channels.size; first += matrices.block) {
       const int64_t channels = std::min(matrices.block, slab.channels.size - first);
       float* row = matrices.data + first * matrices.block_step;
       for (int64_t image = 0; image < band.images.size; ++image) {
-        for (int64_t y = 0; y < band.rows.size; ++y) {
-          for (int64_t x = 0; x < columns; ++x, row += matrices.pitch) {
-            visit(Square{slab.pixel(image, y * kTile, x * kTile) + first,
-                         slab.columns.size * slab.pitch, slab.pitch},
-                  Square{row, kSide * matrices.stride, matrices.stride}, channels);
-          }
+        for (int64_t y = 0; y < band.rows.size; ++y, row += columns * matrices.pitch) {
+          visit(Squares{slab.pixel(image, y * kTile, 0) + first, slab.columns.size * slab.pitch,
+                        slab.pitch, kTile * slab.pitch},
+                Squares{row, kSide * matrices.stride, matrices.stride, matrices.pitch}, channels,
+                columns);
         }
       }
     }
@@ -134,8 +134,8 @@ class Winograd : public ImagePass {
       tiles_.template transform<kSide, Tiles::Math::image>(band, source(i), images);
       multiply_filters(task, 0, task.part.outputs, tiles_.count(band),
                        {images.data, images.pitch, 1}, images, products, memory[2], lookahead, 1);
-      tiles_.each(band, target, products, [](Square tile, Square values, int64_t channels) {
-        transform_squares<kSide, kTile, Tiles::Math::output>(values, tile, channels);
+      tiles_.each(band, target, products, [](const auto& tiles, const auto& values, auto... sizes) {
+        transform_squares<kSide, kTile, Tiles::Math::output>(values, tiles, sizes...);
       });
       target.write(task.output, target_);
     }
@@ -208,11 +208,9 @@ class WinogradWeightGradient : public WeightGradient {
     sum_bands(task, at_once, slabs, read, add, [&](Span some) {
       for (int64_t first = 0; first < groups * some.size; first += kDeliveredAtOnce) {
         const int64_t count = std::min(kDeliveredAtOnce, groups * some.size - first);
-        for (int64_t i = 0; i < count; ++i) {
-          transform_squares<kSide, kTaps, Tiles::Math::filter_gradient>(
-              {sums_from(some) + (first + i) * sums.pitch, kSide * sums.stride, sums.stride},
-              {filters + i * kArea * pitch, kTaps * pitch, pitch}, width);
-        }
+        transform_squares<kSide, kTaps, Tiles::Math::filter_gradient>(
+            {sums_from(some) + first * sums.pitch, kSide * sums.stride, sums.stride, sums.pitch},
+            {filters, kTaps * pitch, pitch, kArea * pitch}, width, count);
         deliver(task, {some.start + first, count}, filters, pitch);
       }
     });
@@ -237,8 +235,11 @@ Work winograd_work(const Convolution& conv, Pass pass, int tile) {
   const Images& target = conv.target(pass == Pass::input_gradient);
   const int64_t side = tile + conv.y.kernel - 1, positions = side * side;
   // Narrow layers keep a band in L2. Wide ones cannot, and instead use each transformed filter on
-  // more tiles. On Zen 3, half or twice these figures costs a few per cent.
-  const int64_t tiles = std::max(conv.group_inputs(), conv.group_outputs()) <= 64 ? 32 : 64;
+  // more tiles. Half or twice these figures costs a few per cent, on Zen 3 and on Zen 5.
+  const bool is_narrow = std::max(conv.group_inputs(), conv.group_outputs()) <= 64;
+  // The tiles are a weight gradient's depth, which pairing halves.
+  const bool is_paired_depth = pass == Pass::weight_gradient && conv.may_round;
+  const int64_t tiles = is_narrow ? (kLanes == 16 ? 64 : 32) : is_paired_depth ? 128 : 64;
   return {target.count, divide_up(target.height, tile), divide_up(target.width, tile),  positions,
           true,         kTransform * double(positions), kTransform * double(positions), tiles};
 }

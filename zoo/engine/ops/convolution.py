@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from zoo.engine import amp, autograd, cpu, devices, dispatch, dtypes
+from zoo.engine import amp, autograd, devices, dispatch, dtypes
 from zoo.engine.dtypes import DType
 from zoo.engine.layout import CHANNELS_LAST_ORDER, Shape
 from zoo.engine.ops import copying, formula, joining
@@ -159,8 +159,7 @@ def _gains_from_blocks(passes: Passes) -> bool:
     ):
         return False
     is_wide = passes.input_shape[1] * step**2 >= 8 and passes.output_shape[1] >= 32
-    has_quicker = passes.dtype is dtypes.bfloat16 and cpu.has_bfloat16()
-    return is_wide and min(passes.output_shape[2:]) >= 12 and not has_quicker
+    return is_wide and min(passes.output_shape[2:]) >= 12
 
 
 def _by_blocks(input: Tensor, weight: Tensor, step: int, padding: Shape, shape: Shape) -> Tensor:
