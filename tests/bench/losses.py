@@ -50,6 +50,8 @@ def steps(workload):
 
 # The sides' random draws differ, so this stands in for them.
 library.bernoulli = lambda chances: (chances > 0.5).float()
+if side != ZOO:
+    pytorch.draw = library.bernoulli
 found = {}
 for rate, fields in json.loads((folder / "workloads.json").read_text()):
     SGD_SETTINGS["lr"] = rate
