@@ -1,6 +1,7 @@
 #include "cpu/packing.h"
 
 #include <cmath>
+#include <tuple>
 
 #include "cpu/pairs.h"
 
@@ -9,54 +10,33 @@ namespace {
 
 constexpr auto kEachLane = std::make_integer_sequence<int, kLanes>();
 
-// Four floats from each of several places, `stride` apart.
-ZOO_INLINE Vec load_fours(const float* from, [[maybe_unused]] int64_t stride) {
-#if defined(__AVX512F__)
-  const auto half = [&](const float* low) { return _mm256_loadu2_m128(low + stride, low); };
-  return _mm512_insertf32x8(_mm512_castps256_ps512(half(from)), half(from + 2 * stride), 1);
-#elif defined(__AVX2__)
-  return _mm256_loadu2_m128(from + stride, from);
-#else
-  Vec fours;
-  for (int i = 0; i < kLanes; ++i) fours[i] = from[i / 4 * stride + i % 4];
-  return fours;
-#endif
+// Swaps the lanes of `a` that have this bit in their number with those of `b` that lack it.
+template <int kBit>
+ZOO_INLINE std::pair<Vec, Vec> exchange(Vec a, Vec b) {
+  return [&]<int... k>(std::integer_sequence<int, k...>) {
+    return std::pair(ZOO_SHUFFLE(Integers, a, b, (k & kBit ? k - kBit + int(kLanes) : k)...),
+                     ZOO_SHUFFLE(Integers, a, b, (k & kBit ? k + int(kLanes) : k + kBit)...));
+  }(kEachLane);
 }
 
-// Within each four lanes, takes runs of `kRun` from `a` and `b` in turn, starting at `kFirst`.
-template <int kRun, int kFirst, int... k>
-ZOO_INLINE Vec interleave(Vec a, Vec b, std::integer_sequence<int, k...>) {
-  return ZOO_SHUFFLE(
-      Integers, a, b,
-      (k / 4 * 4 + kFirst + k % 4 / (2 * kRun) + k % kRun + k / kRun % 2 * int(kLanes))...);
+template <int kBit = kLanes / 2>
+ZOO_INLINE void transpose(Vec (&square)[kLanes]) {
+  ZOO_UNROLL for (int i = 0; i < kLanes; ++i) {
+    if (i & kBit) continue;
+    std::tie(square[i], square[i + kBit]) = exchange<kBit>(square[i], square[i + kBit]);
+  }
+  if constexpr (kBit > 1) transpose<kBit / 2>(square);
 }
 
-// Turns a vector's worth of rows of four floats into four vectors.
-ZOO_INLINE void transpose(float* to, int64_t to_stride, const float* from, int64_t stride) {
-  const auto rows = [&](int first) { return load_fours(from + first * stride, 4 * stride); };
-  const Vec a = rows(0), b = rows(1), c = rows(2), d = rows(3);
-  const Vec ab_low = interleave<1, 0>(a, b, kEachLane), ab_high = interleave<1, 2>(a, b, kEachLane);
-  const Vec cd_low = interleave<1, 0>(c, d, kEachLane), cd_high = interleave<1, 2>(c, d, kEachLane);
-  store(to, interleave<2, 0>(ab_low, cd_low, kEachLane));
-  store(to + to_stride, interleave<2, 2>(ab_low, cd_low, kEachLane));
-  store(to + 2 * to_stride, interleave<2, 0>(ab_high, cd_high, kEachLane));
-  store(to + 3 * to_stride, interleave<2, 2>(ab_high, cd_high, kEachLane));
-}
-
-// Lane i is the sum of the lanes of term(i). Each round halves the vectors, and what is left of
-// each term.
-template <int kCount = kLanes, class Term>
-ZOO_INLINE Vec sum_each(const Term& term, int first = 0) {
+// Lane i is the sum of the lanes of terms[i].
+template <int kCount = kLanes>
+ZOO_INLINE Vec sum_each(const Vec* terms) {
   if constexpr (kCount == 1) {
-    return term(first);
+    return *terms;
   } else {
-    const Vec a = sum_each<kCount / 2>(term, first);
-    const Vec b = sum_each<kCount / 2>(term, first + kCount / 2);
-    return [&]<int... k>(std::integer_sequence<int, k...>) {
-      constexpr int kBit = kCount / 2;
-      return ZOO_SHUFFLE(Integers, a, b, (k & kBit ? k + int(kLanes) : k)...) +
-             ZOO_SHUFFLE(Integers, a, b, ((k & kBit ? k + int(kLanes) : k) ^ kBit)...);
-    }(kEachLane);
+    constexpr int kHalf = kCount / 2;
+    const auto [a, b] = exchange<kHalf>(sum_each<kHalf>(terms), sum_each<kHalf>(terms + kHalf));
+    return a + b;
   }
 }
 
@@ -176,9 +156,23 @@ void pack(float* to, int64_t width, const float* from, int64_t depth, int64_t de
   }
   for (int64_t next = 0; next < columns; next += kLanes) {
     const int64_t j = std::min(next, last);
-    for (int64_t down = 0; down < depth; down += 4) {
-      const int64_t k = std::min(down, depth - 4);
-      transpose(to + k * width + j, width, from + j * column_stride + k, column_stride);
+    const auto turn = [&](int64_t k, int64_t size) __attribute__((always_inline)) {
+      Vec square[kLanes];
+      const float* source = from + j * column_stride + k;
+      ZOO_UNROLL for (int i = 0; i < kLanes; ++i, source += column_stride) {
+        asm("" : "+r"(source));  // Or each address is hoisted out of the loop, and spilled.
+        square[i] = load_rest(source, size);
+      }
+      transpose(square);
+      float* target = to + k * width + j;
+      ZOO_UNROLL for (int i = 0; i < kLanes; ++i, target += width) {
+        asm("" : "+r"(target));
+        if (i < size) store(target, square[i]);
+      }
+    };
+    if (depth < kLanes) turn(0, depth);
+    for (int64_t k = 0; depth >= kLanes && k < depth; k += kLanes) {
+      turn(std::min(k, depth - kLanes), kLanes);
     }
   }
 }
@@ -218,7 +212,7 @@ void pair_columns(Factors factors, Paired to, const float* from, int64_t stride,
         sums[row] = even + odd;
       }
       for (int64_t row = count; row < kLanes; ++row) sums[row] = Vec{} + 1;
-      return sum_each([&](int row) { return sums[row]; });
+      return sum_each(sums);
     };
     const Vec units = find_units(squares([](Vec a, int64_t) { return a; }), [&](Vec gains) {
       return squares([&](Vec a, int64_t row) { return a * gains[row]; });

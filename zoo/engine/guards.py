@@ -44,8 +44,9 @@ class Guards:
 
     def hold(self) -> bool:
         values = list(map(call, self._lookups, self._owners, self._keys, repeat(MISSING)))
+        readings = self._readings
         return are_same(self._values, values) and (
-            list(map(call, self._readings)) == list(self._readings.values())
+            not readings or list(map(call, readings)) == list(readings.values())
         )
 
 

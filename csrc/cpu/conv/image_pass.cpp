@@ -7,7 +7,7 @@ namespace zoo::ZOO_ISA {
 namespace {
 
 // The floats of each tap that are transformed at a time.
-constexpr int64_t kTapFloats = 512;
+constexpr int64_t kTapFloats = std::max<int64_t>(512, kPanel* kLanes);
 
 }  // namespace
 

@@ -7,11 +7,13 @@
 namespace zoo::ZOO_ISA {
 namespace {
 
-// Costs, from profiles on Zen 3. To start a task or a band, and to wait for all threads:
-constexpr double kStart = 8e3, kBarrier = 40e3;
+// Costs, from profiles on Zen 3 and Zen 5. Wider vectors multiply faster, but wait as long.
+constexpr double kWait = kLanes == 16 ? 2 : 1;
+// To start a task or a band, and to wait for all threads:
+constexpr double kStart = 8e3 * kWait, kBarrier = 40e3 * kWait;
 // For each value of the filters: to prepare it in cache, to prepare it in memory, and to read it
 // from there.
-constexpr double kOwnFilter = 7, kSharedFilter = 26, kFetchFilter = 1.5;
+constexpr double kOwnFilter = 7 * kWait, kSharedFilter = 26 * kWait, kFetchFilter = 1.5 * kWait;
 // For each value of a factor, to pair it; and what is left of a product's cost after that.
 constexpr double kPairing = 5, kPairedProduct = 0.6;
 

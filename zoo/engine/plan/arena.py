@@ -3,8 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from zoo.engine.devices import Device, Storage, allocate_storage
@@ -49,25 +48,25 @@ class Arena:
     """One block for a device's living plans. It holds nothing between replays: they take turns."""
 
     _shared: ClassVar["weakref.WeakValueDictionary[Device, Arena]"] = weakref.WeakValueDictionary()
-    _turn: ClassVar[threading.Lock] = threading.Lock()
+    turn: ClassVar[threading.Lock] = threading.Lock()
 
     def __init__(self, device: Device) -> None:
         self._device = device
         self._storage: Storage | None = None
+        self._nbytes = self._address = 0
 
     @classmethod
     def shared(cls, device: Device) -> "Arena":
         return cls._shared.setdefault(device, cls(device))
 
-    @contextmanager
-    def borrowed(self, nbytes: int) -> Iterator[int]:
-        """The address of at least `nbytes`, for one replay."""
-        with self._turn:
-            if self._storage is None or self._storage.nbytes < nbytes:
-                self._storage = None  # Never hold both blocks.
-                self._storage = allocate_storage(nbytes, self._device)
-            yield self._storage.address
+    def reserve(self, nbytes: int) -> int:
+        """The address of at least `nbytes`. It is valid while the caller holds the `turn`."""
+        if self._storage is None or self._nbytes < nbytes:
+            self._storage = None  # Never hold both blocks.
+            self._storage = allocate_storage(nbytes, self._device)
+            self._nbytes, self._address = nbytes, self._storage.address
+        return self._address
 
 
 # The thread that held the turn does not exist in a child.
-os.register_at_fork(after_in_child=lambda: setattr(Arena, "_turn", threading.Lock()))
+os.register_at_fork(after_in_child=lambda: setattr(Arena, "turn", threading.Lock()))

@@ -41,7 +41,8 @@ class CudaGraph(Executable):
 
     def run(self, addresses: list[int], seconds: list[float] | None = None) -> None:
         cuda = runtime.module()
-        with self._arena.borrowed(self.arena_bytes) as arena:
+        with self._arena.turn:
+            arena = self._arena.reserve(self.arena_bytes)
             for position, buffer in self._incoming:
                 cuda.copy(arena + self._spots[buffer][1], addresses[position], buffer.nbytes)
             if seconds is not None:

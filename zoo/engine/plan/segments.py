@@ -38,8 +38,8 @@ class Segments(Executable):
             self.parts += steps if are_actions else [_segment(steps)]
 
     def run(self, addresses: list[int], seconds: list[float] | None = None) -> None:
-        with self._arena.borrowed(self.arena_bytes) as arena:
-            blocks = [arena, *addresses]
+        with self._arena.turn:
+            blocks = [self._arena.reserve(self.arena_bytes), *addresses]
             for part in self.parts:
                 if seconds is not None:
                     seconds += _timed(part, blocks)
