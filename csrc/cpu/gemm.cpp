@@ -25,7 +25,15 @@ constexpr auto tiles_by_width(std::integer_sequence<int, kIndex...>) {
 template <Factors kFactors>
 class Cover {
  public:
-  Cover(int64_t rows, int64_t columns) {
+  // `row_stride` is the left-hand factor's, or 0 if it has none.
+  Cover(int64_t rows, int64_t columns, int64_t row_stride) {
+    static constexpr Tiles kEven[] = {tiles<kEvenRows, 1, kFactors, 1>,
+                                      tiles<kEvenRows, 1, kFactors, kLanes>};
+    if (columns <= kLanes && rows % kEvenRows == 0 && (row_stride == 1 || row_stride == kLanes)) {
+      shorter_ = &kEven[row_stride == kLanes];
+      count_ = uint32_t(rows / kEvenRows);
+      return;
+    }
     static constexpr auto kTiles =
         tiles_by_width<kFactors>(std::make_integer_sequence<int, kVectors>());
     const int vectors = int(divide_up(columns, kLanes));
@@ -47,15 +55,15 @@ class Cover {
 
  private:
   const Tiles* shorter_;
-  uint32_t count_, height_, taller_;
+  uint32_t count_, height_ = 0, taller_ = 0;
 };
 
 // Those of a product's whole panels, and of its last one.
 template <Factors kFactors>
 struct Covers {
-  Covers(int64_t rows, int64_t columns)
-      : last(rows, (columns - 1) % kPanel + 1),
-        whole(columns > kPanel ? Cover<kFactors>(rows, kPanel) : last) {}
+  Covers(int64_t rows, int64_t columns, const Left& left)
+      : last(rows, (columns - 1) % kPanel + 1, left.row_offsets ? 0 : left.row_stride),
+        whole(columns > kPanel ? Cover<kFactors>(rows, kPanel, 0) : last) {}
 
   Cover<kFactors> last, whole;
 };
@@ -99,7 +107,7 @@ void multiply_floats(const Product& product, Left left, Right right, float* out,
       left.depth_offsets ? nullptr : even_offsets(left.depth_stride, stretches.size, spare);
   Strip strip = common_strip(product, out_stride, stretches.count, stretches.size);
   strip.right_stride = right.depth_stride;
-  const Covers<Factors::floats> covers(product.rows, product.columns);
+  const Covers<Factors::floats> covers(product.rows, product.columns, left);
   if (fetches_right) strip.upcoming_step = covers.whole.share_of(right.depth_stride);
   for (int64_t n = 0; n < series.count; ++n) {
     for (int64_t i = 0; i < stretches.count; ++i) {
@@ -183,7 +191,7 @@ void multiply_pairs(const Product& product, Left left, Right right, float* out, 
     strip.left = pairing.pair(kFactors, left.from(rows.start, k.start), rows.size, k.size);
     strip.depth = divide_up(k.size, 2);
     strip.accumulate = accumulate || k.start > 0;
-    const Covers<kFactors> covers(rows.size, product.columns);
+    const Covers<kFactors> covers(rows.size, product.columns, strip.left);
     if (right.is_paired) strip.upcoming_step = covers.whole.share_of(right.depth_stride);
     const float* panel = right.data + k.start * right.depth_stride;
     for (int64_t column = 0; column < product.columns; column += kPanel) {

@@ -15,6 +15,9 @@ constexpr int64_t kLongDepth = 32;
 constexpr int kTallest = 8;
 constexpr int most_rows(int vectors) { return vectors * 2 <= kVectors ? kTallest : 6; }
 
+// Rows that are a known distance apart need no register each, so one vector can have twice as many.
+constexpr int kEvenRows = kRegisters / 2;
+
 // A stretch of one panel, and the rows that pass over it.
 struct Strip {
   Left left;  // Its depth always goes by offsets.
@@ -46,8 +49,9 @@ ZOO_INLINE Sum add_product(Sum sum, const float* left, Vec right) {
   }
 }
 
-// The tile, `count` times down the strip from `row`.
-template <int kRows, int kWide, Factors kFactors>
+// The tile, `count` times down the strip from `row`. A `kRowStride` promises the left-hand
+// factor's.
+template <int kRows, int kWide, Factors kFactors, int64_t kRowStride = 0>
 void tiles(Strip& strip, int64_t row, int64_t count) {
   using Sum = std::conditional_t<kFactors == Factors::integers, Integers, Vec>;
   // A narrow tile is held back by its loads, and its rows take up the registers.
@@ -71,7 +75,7 @@ void tiles(Strip& strip, int64_t row, int64_t count) {
     Sum sums[kRows][kWide] = {};
     const auto step_until = [&](const int64_t* pause) __attribute__((always_inline)) {
       const float* rows[kRows];
-      if (left.row_offsets) {
+      if (!kRowStride && left.row_offsets) {
         ZOO_UNROLL for (int i = 0; i < kRows; ++i) rows[i] = left.data + left.row_offsets[row + i];
       } else {
         rows[0] = left.data + row * left.row_stride;
@@ -82,9 +86,12 @@ void tiles(Strip& strip, int64_t row, int64_t count) {
         Vec factors[kWide];
         ZOO_UNROLL for (int j = 0; j < kWide; ++j) factors[j] = load(right + j * kLanes);
         const int64_t k = *offset;
+        const float* first = rows[0] + k;
+        if (kRowStride) asm("" : "+r"(first));  // Or each row gets a register after all.
         ZOO_UNROLL for (int i = 0; i < kRows; ++i) {
+          const float* value = kRowStride ? first + i * kRowStride : rows[i] + k;
           ZOO_UNROLL for (int j = 0; j < kWide; ++j) {
-            sums[i][j] = add_product<kFactors>(sums[i][j], rows[i] + k, factors[j]);
+            sums[i][j] = add_product<kFactors>(sums[i][j], value, factors[j]);
           }
         }
         right += right_stride;

@@ -6,9 +6,10 @@
 
 namespace zoo::ZOO_ISA {
 
-// Four rows share each per-column operand and each update of a sum. Narrow tiles take the edges.
+// Four rows share each per-column operand and each update of a sum. Narrow tiles take the edges,
+// and the last one takes rows of a single vector.
 using Tiles = std::tuple<Tile<4, 2 * kLanes>, Tile<4, kLanes>, Tile<4, 4>, Tile<4, 1>,
-                         Tile<1, 8 * kLanes>, Tile<1, 16>, Tile<1, 4>, Tile<1, 1>>;
+                         Tile<1, 8 * kLanes>, Tile<1, 16>, Tile<1, 4>, Tile<1, 1>, Tile<8, kLanes>>;
 constexpr size_t kShapes = std::tuple_size_v<Tiles>;
 
 template <size_t kShape,
@@ -143,17 +144,21 @@ struct Apply {
   }
 };
 
+template <int kCount, class Term>
+ZOO_INLINE auto sum_of(const Term& term, int first, int step) {
+  if constexpr (kCount == 1) {
+    return term(first);
+  } else {
+    constexpr int kHalf = kCount / 2;
+    return sum_of<kHalf>(term, first, step) + sum_of<kHalf>(term, first + kHalf * step, step);
+  }
+}
+
 // Adds term(i) of each vector to the sums.
 template <class T, class Where, class Term>
 ZOO_INLINE void add_down(Where at, const Term& term) {
   typename T::V totals[T::kAcross];
-  ZOO_EACH(j, T::kAcross) {
-    totals[j] = term(j);
-    if constexpr (T::kRows == 4) {
-      const auto upper = totals[j] + term(T::kAcross + j);
-      totals[j] = upper + (term(2 * T::kAcross + j) + term(3 * T::kAcross + j));
-    }
-  }
+  ZOO_EACH(j, T::kAcross) totals[j] = sum_of<T::kRows>(term, j, T::kAcross);
   std::byte* sums = at.sums(0);
   ZOO_EACH(j, T::kAcross) {
     store(sums + j * sizeof(totals[j]),
@@ -299,6 +304,7 @@ const LinkCode* link_ending() {
 
 void run_chain(const Link* first, const Place* places, int64_t rows, int64_t columns) {
   int64_t row = 0;
+  for (; columns == kLanes && row + 8 <= rows; row += 8) sweep<8>(first, places, row, columns);
   for (; row + 4 <= rows; row += 4) sweep<0, 1, 2, 3>(first, places, row, columns);
   for (; row < rows; ++row) sweep<4, 5, 6, 7>(first, places, row, columns);
 }

@@ -6,7 +6,7 @@ augmentation:
   shift: 2
   padding: reflect
   flip: alternate
-epochs: 20
+epochs: 60
 batch_size: 128
 optimizer:
   name: adamw
