@@ -29,6 +29,7 @@ def stored(array, is_transposed):
         (1, 151, 35, 521, 1),  # Several bands and stretches.
         (1, 530, 520, 3, 1),
         (5, 19, 45, 21, 3),
+        (2, 48, 13, 16, 1),  # Rows that are one vector apart.
         (1, 70, 90, 300, 16),
         (1, 50, 41, 2001, 9),  # Threads divide the depth.
     ],
@@ -81,7 +82,7 @@ def chain(lines, x, y, row, column):
 def test_random_chains_at_every_edge_of_a_tile(seed):
     rng = np.random.default_rng(seed)
     for _ in range(12):
-        rows, columns = rng.choice([1, 4, 7, 70]), rng.choice([3, 8, 29, 64, 183, 2100])
+        rows, columns = rng.choice([1, 4, 7, 70]), rng.choice([3, 8, 16, 29, 64, 183, 2100])
         ages = rng.integers(1, 3, (rng.integers(1, 5), 2)).tolist()
         lines = [(rng.integers(len(LINKS)), *pair, rng.integers(2)) for pair in ages]
         shapes = [(rows, columns + 3), (rows, columns), (columns,), (rows, 1)]

@@ -156,16 +156,20 @@ def test_weights_are_read_again_at_each_call(mode, threads):
 
 
 # Enough pixels and channels that 16-bit integers pay, with each algorithm.
-INTEGER_CASES = {"winograd": case(20, 131, 99, (8, 8)), "direct": case(5, 263, 131, (9, 9), (1, 1))}
+INTEGER_CASES = {
+    "winograd": (case(36, 131, 99, (8, 8)), ("avx2", "avx512_bf16", "emulated")),
+    "narrow winograd": (case(16, 32, 48, (16, 16)), ("avx512_bf16", "emulated")),
+    "direct": (case(5, 263, 131, (9, 9), (1, 1)), ("avx2",)),
+}
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("name", INTEGER_CASES)
 def test_integer_products_keep_the_range_of_bfloat16(name, isa):
-    if isa not in ("avx2", "avx512_bf16", "emulated") or (name == "direct" and isa != "avx2"):
+    shapes, isas = INTEGER_CASES[name]
+    if isa not in isas:
         pytest.skip("here nothing multiplies integers")
     engine.set_num_threads(1)
-    shapes = INTEGER_CASES[name]
     (incoming, x, w), expected = problem(shapes, "bfloat16", uneven)
     step, arguments = prepared(shapes, "bfloat16", (incoming, x, w))
     kernels = [time.kernel for time in engine.compile(step).profile(*arguments, repeats=1)]
