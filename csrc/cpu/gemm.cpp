@@ -262,7 +262,7 @@ void Panels::finish(float* panel) const {
   const Blocks stretches = stretches_of(depth, factors);
   for (int64_t i = 0; i < stretches.count; ++i) {
     float* start = panel + stretches[i].start * width;
-    pair(start, start, stretches[i].size);
+    pair(start, start, stretches[i].size, width);
   }
 }
 

@@ -86,9 +86,9 @@ struct Panels {
     return {data + offset(column / kPanel) + column % kPanel, width, offset(1),
             factors != Factors::floats};
   }
-  // Pairs a stretch of `size` rows of floats. `to` may be `from`.
-  void pair(float* to, const float* from, int64_t size) const {
-    pair_rows(factors, {to, width, to + divide_up(size, 2) * width}, from, width, size, width);
+  // Pairs a stretch of `size` dense rows of `length` floats. `to` may be `from`.
+  void pair(float* to, const float* from, int64_t size, int64_t length) const {
+    pair_rows(factors, {to, width, to + divide_up(size, 2) * width}, from, length, size, length);
   }
   // Call once a panel has been filled with floats.
   void finish(float* panel) const;

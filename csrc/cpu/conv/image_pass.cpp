@@ -52,8 +52,11 @@ void ImagePass::run(Arguments arguments, std::byte* workspace) const {
     for (const Phase& phase : phases_) {
       stretches = std::max(stretches, divide_up(phase.panels.depth, kLongestStretch / 2));
     }
-    parallel_for(conv_.groups * phases_[0].panels.count * stretches, [&](int64_t task) {
-      for (const Phase& phase : phases_) share(phase, weights, task, shared);
+    // Small filters are cut finer, or most threads would wait while one prepared them.
+    const int64_t pieces = conv_.groups * phases_[0].panels.count * stretches;
+    const int64_t slices = std::clamp(thread_count() / pieces, int64_t{1}, kPanel / kLanes);
+    parallel_for(pieces * slices, [&](int64_t task) {
+      for (const Phase& phase : phases_) share(phase, weights, task, slices, shared);
     });
   }
   run_divided(arguments, workspace, [&](int64_t slot, int64_t part, Cursor& output) {
@@ -106,26 +109,35 @@ int64_t ImagePass::spare_floats() const {
   return taps_floats() + positions() * spread(piece_depth_ * piece_outputs_);
 }
 
-// A task makes one stretch of one panel, if the phase has that many.
-void ImagePass::share(const Phase& phase, const float* weights, int64_t task, float* shared) const {
+// A task makes a slice of one stretch of one panel, if the phase has that many.
+void ImagePass::share(const Phase& phase, const float* weights, int64_t task, int64_t slices,
+                      float* shared) const {
   const Panels& panels = phase.panels;
   if (panels.depth == 0) return;
-  const int64_t panel = task % panels.count, group = (task /= panels.count) % conv_.groups;
+  const int64_t slice = task % slices, panel = (task /= slices) % panels.count;
+  const int64_t group = (task /= panels.count) % conv_.groups;
   const Blocks stretches = stretches_of(panels.depth, panels.factors);
   if ((task /= conv_.groups) >= stretches.count) return;
-  const Piece piece{group, stretches[task], panels.span(panel)};
-  float* to = shared + phase.start + group * panels.floats() + panels.offset(panel) +
-              piece.depth.start * panels.width;
+  Piece piece{group, stretches[task], panels.span(panel)};
+  // Floats are made by whole rows, and pairs by whole columns.
   const bool is_paired = panels.factors != Factors::floats;
-  const int64_t stride = is_paired ? spread(piece.depth.size * panels.width) : 0;
+  Span& cut = is_paired ? piece.outputs : piece.depth;
+  const Shares parts(cut.size, slices, kLanes);
+  if (slice >= parts.count) return;
+  cut = {cut.start + parts[slice].start, parts[slice].size};
+
+  float* to = shared + phase.start + group * panels.floats() + panels.offset(panel) +
+              piece.depth.start * panels.width + piece.outputs.start % kPanel;
+  const int64_t width = round_up(piece.outputs.size, kLanes);
+  const int64_t stride = is_paired ? spread(piece.depth.size * width) : 0;
   const auto [spare, floats] = scratch(taps_floats(), positions() * stride);
   if (!is_paired)
     return prepare(phase, weights, nullptr, piece, {to, panels.width, phase.stride}, spare);
   const float* gains =
       panels.factors == Factors::integers ? shared + gains_ / sizeof(float) : nullptr;
-  prepare(phase, weights, gains, piece, {floats, panels.width, stride}, spare);
+  prepare(phase, weights, gains, piece, {floats, width, stride}, spare);
   for (int64_t position = 0; position < positions(); ++position) {
-    panels.pair(to + position * phase.stride, floats + position * stride, piece.depth.size);
+    panels.pair(to + position * phase.stride, floats + position * stride, piece.depth.size, width);
   }
 }
 

@@ -84,7 +84,8 @@ class ImagePass : public StagedKernel {
   int64_t positions() const { return transform_.side * transform_.side; }
   int64_t taps_floats() const;
   void find_gains(const float* weights, float* gains) const;
-  void share(const Phase& phase, const float* weights, int64_t task, float* shared) const;
+  void share(const Phase& phase, const float* weights, int64_t task, int64_t slices,
+             float* shared) const;
   void prepare(const Phase& phase, const float* weights, const float* gains, Piece piece,
                const Matrices& to, float* spare) const;
   void pack_tap(const float* weights, int64_t tap, Piece piece, float* to, int64_t width) const;
