@@ -71,6 +71,8 @@ ZOO_INLINE Vec load_rest(const float* from, int64_t size) {
   if (size >= kLanes) return load(from);
 #ifdef __AVX512F__
   return _mm512_maskz_loadu_ps(__mmask16((1 << std::max<int64_t>(size, 0)) - 1), from);
+#elif defined(__AVX2__)
+  return _mm256_maskload_ps(from, (__m256i)(Integers{0, 1, 2, 3, 4, 5, 6, 7} < int32_t(size)));
 #else
   float rest[kLanes] = {};
   for (int64_t i = 0; i < size; ++i) rest[i] = from[i];
