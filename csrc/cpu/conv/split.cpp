@@ -70,8 +70,13 @@ double time_of(const Work& work, const Split& split, double cost) {
   double fill = double(work.images * work.rows * work.columns) /
                 double(split.bands.count() * split.bands.most_cells());
   const Parts& parts = split.parts;
-  for (const Blocks& blocks : {split.runs, parts.groups, parts.inputs, parts.outputs}) {
+  for (const Blocks& blocks : {split.runs, parts.groups}) {
     fill *= double(blocks.total) / double(blocks.count * blocks.size);
+  }
+  // A last block of channels costs as much as its whole vectors.
+  for (const Blocks& blocks : {parts.inputs, parts.outputs}) {
+    fill *= double(divide_up(blocks.total, kLanes)) /
+            double(blocks.count * divide_up(blocks.size, kLanes));
   }
   // Part of a task's cost does not shrink with it.
   return time_for(split.runs.count * parts.count(), cost, 0.2 + 0.8 * fill);
