@@ -200,6 +200,16 @@ def test_bias_and_activation_join_the_product():
     assert len(kernels(lambda x: engine.linear(x, x, x[0]).relu(), x)) == 1
 
 
+@pytest.mark.parametrize(("readers", "stored"), [(3, 0), (4, 1)])
+def test_a_sum_is_stored_only_if_that_moves_fewer_bytes(readers, stored):
+    def products(a, b, weights):
+        total = (a + b).relu()
+        return [total @ weight for weight in weights]
+
+    weights = [engine.ones(9, 9) for _ in range(readers)]
+    assert kernels(products, engine.ones(9, 9), engine.ones(9, 9), weights).count("map") == stored
+
+
 def test_a_reshape_or_a_draw_does_not_keep_maps_out_of_the_product():
     x, w = engine.ones(4, 5, 9), engine.ones(9, 9)
     assert kernels(lambda x: engine.linear(x, w, w[0]).tanh() + x, x) == ["matmul"]

@@ -101,10 +101,14 @@ def _has_one_map_reader(sink: Sink, readers: list[Node]) -> bool:
 
 
 def _is_cheaper_than_memory(sink: Sink, readers: list[Node]) -> bool:
-    """Whether repeating the arithmetic in each reader moves fewer bytes than storing it would."""
-    whole_inputs = sum(0 not in view.strides for view in sink.expr.loads)
-    saves_traffic = whole_inputs <= 1 or (whole_inputs == 2 and len(readers) <= 2)
-    return saves_traffic and is_cheap(sink.expr)
+    """Whether repeating the arithmetic in each reader moves no more bytes than storing it would."""
+    whole = {view for view in sink.expr.loads if 0 not in view.strides}
+    if len(whole) > 2 or not is_cheap(sink.expr):
+        return False
+    if sink.view.device != "cpu":  # A library's kernel has no stage, so it needs a copy each time.
+        return len(whole) < 2 or len(readers) <= 2
+    repeated = sum(len(whole.difference(reader.inputs())) for reader in readers)
+    return repeated <= len(whole) + 1 + len(readers)
 
 
 def is_cheap(expr: Expr) -> bool:
