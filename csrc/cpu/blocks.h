@@ -116,7 +116,6 @@ ZOO_INLINE void add_to(float* total, const V (&chains)[4]) {
 // Combines a vector's lanes into one value. `combine` takes floats, and vectors of four.
 template <class Combine>
 ZOO_INLINE float fold_lanes(Vec values, const Combine& combine) {
-  using Four = float __attribute__((vector_size(16)));
   Four four = {values[0], values[1], values[2], values[3]};
   ZOO_UNROLL for (int i = 4; i < kLanes; i += 4) {
     four = combine(four, Four{values[i], values[i + 1], values[i + 2], values[i + 3]});

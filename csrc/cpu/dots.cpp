@@ -3,8 +3,6 @@
 namespace zoo::ZOO_ISA {
 namespace {
 
-using Four = float __attribute__((vector_size(16)));
-
 ZOO_INLINE Four quarters_added(Vec values) {
   Four total = {values[0], values[1], values[2], values[3]};
   ZOO_UNROLL for (int i = 4; i < kLanes; i += 4) {

@@ -39,19 +39,28 @@ struct Window {
   uint32_t* winners;  // Max pooling's choice of pixel for each channel.
 };
 
+using FourWords = uint32_t __attribute__((vector_size(16)));
 template <class V>
-using WordsLike = std::conditional_t<std::is_same_v<V, Vec>, Words, uint32_t>;
+using WordsLike = std::conditional_t<std::is_same_v<V, Vec>, Words,
+                                     std::conditional_t<sizeof(V) == 16, FourWords, uint32_t>>;
+template <class V>
+constexpr int64_t kSizeOf = sizeof(V) / sizeof(float);
 
 // Calls body<V, count>(channel) across the channels, with several vectors at a time to share the
-// walk over a window, and then with floats.
+// walk over a window. Shorter vectors and floats take the rest.
 template <class Body>
 ZOO_INLINE void across_window(const Window& w, const Body& body) {
-  abreast<4>(w.channels / kLanes, [&]<int kCount>(int64_t first) __attribute__((always_inline)) {
-    body.template operator()<Vec, kCount>(first * kLanes);
-  });
-  for (int64_t c = w.channels / kLanes * kLanes; c < w.channels; ++c) {
-    body.template operator()<float, 1>(c);
-  }
+  int64_t done = 0;
+  const auto cover = [&]<class V, int kMost>() __attribute__((always_inline)) {
+    const int64_t count = (w.channels - done) / kSizeOf<V>;
+    abreast<kMost>(count, [&]<int kCount>(int64_t first) __attribute__((always_inline)) {
+      body.template operator()<V, kCount>(done + first * kSizeOf<V>);
+    });
+    done += count * kSizeOf<V>;
+  };
+  cover.template operator()<Vec, 4>();
+  cover.template operator()<Four, 2>();
+  cover.template operator()<float, 1>();
 }
 
 template <bool kHasWinners>
@@ -65,15 +74,15 @@ ZOO_INLINE void take_max(const Window w) {
     }
     w.each([&](uint32_t pixel, const float* values) {
       ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
-        const V value = load<V>(values + c + i * kLanes);
+        const V value = load<V>(values + c + i * kSizeOf<V>);
         const auto wins = (value > best[i]) | (value != value);
         best[i] = wins ? value : best[i];
         winners[i] = wins ? WordsLike<V>{} + pixel : winners[i];
       }
     });
     ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
-      store(w.pooled + c + i * kLanes, best[i]);
-      if (kHasWinners) store(w.winners + c + i * kLanes, winners[i]);
+      store(w.pooled + c + i * kSizeOf<V>, best[i]);
+      if (kHasWinners) store(w.winners + c + i * kSizeOf<V>, winners[i]);
     }
   });
 }
@@ -83,12 +92,12 @@ ZOO_INLINE void spread_max(const Window w) {
     V gradients[kCount];
     WordsLike<V> winners[kCount];
     ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
-      gradients[i] = load<V>(w.pooled + c + i * kLanes);
-      winners[i] = load<WordsLike<V>>(w.winners + c + i * kLanes);
+      gradients[i] = load<V>(w.pooled + c + i * kSizeOf<V>);
+      winners[i] = load<WordsLike<V>>(w.winners + c + i * kSizeOf<V>);
     }
     w.each([&](uint32_t pixel, float* values) {
       ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
-        float* place = values + c + i * kLanes;
+        float* place = values + c + i * kSizeOf<V>;
         store(place, load<V>(place) + (winners[i] == pixel ? gradients[i] : V{}));
       }
     });
@@ -99,10 +108,10 @@ ZOO_INLINE void take_mean(const Window w) {
   across_window(w, [&]<class V, int kCount>(int64_t c) {
     V sums[kCount] = {};
     w.each([&](uint32_t, const float* values) {
-      ZOO_UNROLL for (int i = 0; i < kCount; ++i) sums[i] += load<V>(values + c + i * kLanes);
+      ZOO_UNROLL for (int i = 0; i < kCount; ++i) sums[i] += load<V>(values + c + i * kSizeOf<V>);
     });
     ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
-      store(w.pooled + c + i * kLanes, sums[i] * w.weight);
+      store(w.pooled + c + i * kSizeOf<V>, sums[i] * w.weight);
     }
   });
 }
@@ -111,11 +120,11 @@ ZOO_INLINE void spread_mean(const Window w) {
   across_window(w, [&]<class V, int kCount>(int64_t c) {
     V shares[kCount];
     ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
-      shares[i] = load<V>(w.pooled + c + i * kLanes) * w.weight;
+      shares[i] = load<V>(w.pooled + c + i * kSizeOf<V>) * w.weight;
     }
     w.each([&](uint32_t, float* values) {
       ZOO_UNROLL for (int i = 0; i < kCount; ++i) {
-        float* place = values + c + i * kLanes;
+        float* place = values + c + i * kSizeOf<V>;
         store(place, load<V>(place) + shares[i]);
       }
     });

@@ -48,6 +48,7 @@ constexpr bool kHasQuickIntegers = false;
 #endif
 
 using Vec = float __attribute__((vector_size(kLanes * 4)));
+using Four = float __attribute__((vector_size(16)));
 using Words = uint32_t __attribute__((vector_size(kLanes * 4)));
 
 // A value at any address, in memory of any type.
