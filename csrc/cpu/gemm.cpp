@@ -43,6 +43,7 @@ class Cover {
     shorter_ = &kTiles[vectors - 1][height_ - 1];
   }
 
+  int64_t count() const { return count_; }
   // The bytes that each step of each tile must fetch, to get a stretch with this stride.
   int64_t share_of(int64_t stride) const {
     return (uint32_t(stride * sizeof(float)) + count_ - 1) / count_;
@@ -82,13 +83,13 @@ const int64_t* even_offsets(int64_t stride, int64_t size, Offsets& spare) {
   return spare.data();
 }
 
-// A strip with the parts that all of a product's share. Each stretch takes `steps` or fewer.
-Strip common_strip(const Product& product, int64_t out_stride, int64_t stretches, int64_t steps) {
+// A strip with the parts that all of a product's share. Each of a panel's `tiles` takes `steps` or
+// fewer.
+Strip common_strip(const Product& product, int64_t out_stride, int64_t tiles, int64_t steps) {
   Strip strip{};
   strip.out_stride = out_stride;
   if (product.lookahead && product.lookahead->lines() > 0) {
-    const int64_t tiles = divide_up(product.rows, 6) * divide_up(product.columns, kPanel) *
-                          stretches * product.series.count;
+    tiles *= divide_up(product.columns, kPanel) * product.series.count;
     strip.lookahead = product.lookahead;
     strip.lookahead_share = divide_up(product.lookahead->lines(), tiles * product.turns);
     strip.lookahead_step = divide_up(strip.lookahead_share, divide_up(steps, kFetchPeriod));
@@ -105,9 +106,10 @@ void multiply_floats(const Product& product, Left left, Right right, float* out,
   Offsets spare;
   const int64_t* offsets =
       left.depth_offsets ? nullptr : even_offsets(left.depth_stride, stretches.size, spare);
-  Strip strip = common_strip(product, out_stride, stretches.count, stretches.size);
-  strip.right_stride = right.depth_stride;
   const Covers<Factors::floats> covers(product.rows, product.columns, left);
+  const int64_t tiles = covers.whole.count() * stretches.count;
+  Strip strip = common_strip(product, out_stride, tiles, stretches.size);
+  strip.right_stride = right.depth_stride;
   if (fetches_right) strip.upcoming_step = covers.whole.share_of(right.depth_stride);
   for (int64_t n = 0; n < series.count; ++n) {
     for (int64_t i = 0; i < stretches.count; ++i) {
@@ -185,7 +187,9 @@ void multiply_pairs(const Product& product, Left left, Right right, float* out, 
   const Series& series = product.series;
   const Blocks stretches = stretches_of(product.depth, kFactors);
   const Blocks row_blocks(product.rows, left.row_offsets ? 96 : Pairing::kMostRows);
-  Strip strip = common_strip(product, out_stride, stretches.count, divide_up(stretches.size, 2));
+  const Cover<kFactors> cover(product.rows, std::min(product.columns, kPanel), 0);
+  const int64_t tiles = cover.count() * stretches.count;
+  Strip strip = common_strip(product, out_stride, tiles, divide_up(stretches.size, 2));
   strip.row_units = pairing.row_units;
   const auto run = [&](Span k, Span rows, const float* after) {
     strip.left = pairing.pair(kFactors, left.from(rows.start, k.start), rows.size, k.size);

@@ -6,8 +6,8 @@
 namespace zoo::ZOO_ISA {
 namespace {
 
-// The floats of each tap that are transformed at a time.
-constexpr int64_t kTapFloats = std::max<int64_t>(512, kPanel* kLanes);
+// The floats of each tap that are transformed at a time: enough for a vector's worth of rows.
+constexpr int64_t kTapFloats = kLanes == 16 ? 1024 : 512;
 
 }  // namespace
 
