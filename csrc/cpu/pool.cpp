@@ -39,12 +39,10 @@ struct Window {
   uint32_t* winners;  // Max pooling's choice of pixel for each channel.
 };
 
-using FourWords = uint32_t __attribute__((vector_size(16)));
-template <class V>
-using WordsLike = std::conditional_t<std::is_same_v<V, Vec>, Words,
-                                     std::conditional_t<sizeof(V) == 16, FourWords, uint32_t>>;
 template <class V>
 constexpr int64_t kSizeOf = sizeof(V) / sizeof(float);
+template <class V>
+using WordsLike = typename VectorOf<uint32_t, kSizeOf<V>>::Type;
 
 // Calls body<V, count>(channel) across the channels, with several vectors at a time to share the
 // walk over a window. Shorter vectors and floats take the rest.

@@ -51,6 +51,15 @@ using Vec = float __attribute__((vector_size(kLanes * 4)));
 using Four = float __attribute__((vector_size(16)));
 using Words = uint32_t __attribute__((vector_size(kLanes * 4)));
 
+template <class T, int kCount>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(kCount * sizeof(T))));
+};
+template <class T>
+struct VectorOf<T, 1> {
+  using Type = T;
+};
+
 // A value at any address, in memory of any type.
 template <class T>
 struct [[gnu::packed, gnu::may_alias]] Unaligned {

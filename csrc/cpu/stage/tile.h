@@ -8,15 +8,6 @@
 
 namespace zoo::ZOO_ISA {
 
-template <class T, int kCount>
-struct VectorOf {
-  typedef T Type __attribute__((vector_size(kCount * sizeof(T))));
-};
-template <class T>
-struct VectorOf<T, 1> {
-  using Type = T;
-};
-
 // At most eight vectors, which is how many the calling conventions pass in registers.
 template <int kHeight, int kWidth>
 struct Tile {

@@ -53,7 +53,6 @@ class Arena:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._storage: Storage | None = None
-        self._nbytes = self._address = 0
 
     @classmethod
     def shared(cls, device: Device) -> "Arena":
@@ -61,11 +60,10 @@ class Arena:
 
     def reserve(self, nbytes: int) -> int:
         """The address of at least `nbytes`. It is valid while the caller holds the `turn`."""
-        if self._storage is None or self._nbytes < nbytes:
+        if self._storage is None or self._storage.nbytes < nbytes:
             self._storage = None  # Never hold both blocks.
             self._storage = allocate_storage(nbytes, self._device)
-            self._nbytes, self._address = nbytes, self._storage.address
-        return self._address
+        return self._storage.address
 
 
 # The thread that held the turn does not exist in a child.
