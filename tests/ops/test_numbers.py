@@ -105,7 +105,7 @@ def test_long_sums_do_not_drift(mode, shape, dim):
 
 
 @pytest.mark.parametrize("dtype", [BFLOAT16, np.dtype("float16")], ids=str)
-def test_16_bit_conversion_is_exact(mode, dtype):
+def test_16_bit_conversion_is_exact(mode, dtype, isa):
     every = np.arange(2**16, dtype=np.uint16).view(dtype)
     exact = every.astype(np.float32)
     np.testing.assert_array_equal(mode(engine.Tensor.float)(engine.from_numpy(every)), exact)
@@ -120,7 +120,8 @@ def test_16_bit_conversion_is_exact(mode, dtype):
     for result in (stored, fused):
         rounded = widened(result.numpy())
         # The instruction that rounds to bfloat16 takes denormals for zero.
-        is_flushed = (np.abs(x) < FLOAT32.smallest_normal) & (rounded == 0)
+        may_flush = (np.abs(x) < FLOAT32.smallest_normal) & (isa == "avx512_bf16")
+        is_flushed = may_flush & (rounded == 0)
         np.testing.assert_array_equal(rounded, np.where(is_flushed, 0, expected))
 
 
